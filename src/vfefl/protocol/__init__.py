@@ -1,0 +1,1 @@
+"""The two roles and their formats: bytes in, bytes out."""

@@ -1,0 +1,1 @@
+"""Named tensors to one vector and back, the integer encoding, and the rules."""

@@ -1,0 +1,56 @@
+"""Rules turn the accepted clients' cosines with the baseline into weights."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vfefl.errors import InputError, RoundSkipped
+from vfefl.updates.encoding import MAX_WEIGHT, SCORE_UNIT
+
+Rule: TypeAlias = Callable[[NDArray[np.float64]], ArrayLike]
+"""Cosines in, one non-negative weight each out. Only the weights' ratios matter."""
+
+Key = TypeVar("Key")
+
+
+def paper(cosines: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The paper's rule: the cosine, or zero where it is negative."""
+    return np.maximum(cosines, 0.0)
+
+
+def banded(cosines: NDArray[np.float64]) -> NDArray[np.float64]:
+    """No client outweighs the median one, because an attacker can pick its own cosine."""
+    high = max(0.0, float(np.sort(cosines)[(len(cosines) - 1) // 2]))
+    low = min(0.0, high - 0.5)
+    ceiling = high + 0.25
+    weights = np.clip((cosines - low) / (high - low), 0.0, 1.0)
+    return weights * ceiling / np.maximum(cosines, ceiling)
+
+
+RULES: dict[str, Rule] = {"banded": banded, "paper": paper}
+
+
+def resolve_rule(rule: str | Rule) -> Rule:
+    if callable(rule):
+        return rule
+    if not isinstance(rule, str) or rule not in RULES:
+        raise InputError(f"rule must be {', '.join(RULES)} or a function, not {rule!r}")
+    return RULES[rule]
+
+
+def assign_weights(rule: Rule, scores: Mapping[Key, int], crowd: int) -> dict[Key, int]:
+    """Integer weights, clipped so that no client holds more than 1/crowd of their sum."""
+    if len(scores) < crowd:
+        raise RoundSkipped(f"{len(scores)} updates were accepted, and the crowd is {crowd}")
+    raw = np.asarray(rule(np.array(list(scores.values())) / SCORE_UNIT), dtype=np.float64)
+    if raw.shape != (len(scores),) or not np.isfinite(raw).all() or (raw < 0).any():
+        raise InputError("the rule must return one finite, non-negative weight for each cosine")
+    weights = np.rint(raw / (raw.max() or 1.0) * MAX_WEIGHT).astype(int)
+    if (positive := np.count_nonzero(weights)) < crowd:
+        raise RoundSkipped(f"{positive} clients have a positive weight, and the crowd is {crowd}")
+    cap = next(
+        cap for cap in range(MAX_WEIGHT, 0, -1) if np.minimum(weights, cap).sum() >= crowd * cap
+    )
+    return dict(zip(scores, np.minimum(weights, cap).tolist(), strict=True))

@@ -1,0 +1,188 @@
+"""Models as users hold them, turned into one unit vector and back."""
+
+import hashlib
+import math
+import sys
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from vfefl.errors import InputError, RoundSkipped
+
+Tensors: TypeAlias = Any
+"""An array or torch tensor, a mapping of names to them, or a list of them."""
+
+ServerOwned: TypeAlias = Collection[str] | Callable[[str], bool] | None
+Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance")
+_ONLY_TENSOR = "update"
+
+
+class UnusableTensors(InputError):
+    """The text names a tensor but none of its values, so a client may send it to the server."""
+
+
+class Layout(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """The tensors that clients send, in order, and those that they leave to the server."""
+
+    shapes: dict[str, tuple[int, ...]]
+    server_owned: tuple[str, ...]
+
+    @property
+    def parameters(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+
+@dataclass(frozen=True, repr=False)
+class Direction:
+    """The vector `unit * length * peak`, in factors that cannot overflow or underflow."""
+
+    unit: NDArray[np.float64]
+    length: float
+    peak: np.floating[Any]
+
+
+def _is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _is_tensor_list(value: object) -> bool:
+    return isinstance(value, list | tuple) and any(
+        isinstance(item, np.ndarray) or _is_torch(item) for item in value
+    )
+
+
+def _named(tensors: Tensors) -> dict[Any, Any]:
+    if isinstance(tensors, Mapping):
+        return dict(tensors)
+    if _is_tensor_list(tensors):
+        return {str(position): tensor for position, tensor in enumerate(tensors)}
+    return {_ONLY_TENSOR: tensors}
+
+
+def _as_array(name: object, value: Any) -> NDArray[Any]:
+    if not isinstance(name, str):
+        raise UnusableTensors(f"tensor names must be strings, not {type(name).__name__}")
+    try:
+        if _is_torch(value):
+            value = value.detach().cpu().to_dense()
+            if value.is_floating_point() and value.element_size() < 4:
+                value = value.float()  # NumPy has no bfloat16 or float8
+            array = np.asarray(value.numpy(force=True))
+        elif isinstance(value, list | tuple):
+            array = np.asarray(value, dtype=np.float64)
+        else:
+            array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        raise UnusableTensors(f"tensor {name!r} is not an array of real numbers") from None
+    if not np.can_cast(array.dtype, np.longdouble) and not np.can_cast(array.dtype, np.float64):
+        raise UnusableTensors(f"tensor {name!r} is not an array of real numbers")
+    return array
+
+
+def as_arrays(tensors: Tensors) -> Arrays:
+    """Name every tensor and view it as a NumPy array."""
+    return {name: _as_array(name, value) for name, value in _named(tensors).items()}
+
+
+def _server_owned_names(names: list[str], server_owned: ServerOwned) -> set[str]:
+    if callable(server_owned):
+        return set(filter(server_owned, names))
+    if server_owned is None:
+        if names and all(name.isdigit() for name in names):
+            raise InputError(
+                "the tensors have positions, not names, so BatchNorm statistics cannot be "
+                "recognised: list their positions in server_owned, or pass server_owned=()"
+            )
+        return {name for name in names if name.endswith(STATISTICS)}
+    listed = {server_owned} if isinstance(server_owned, str) else set(map(str, server_owned))
+    if unknown := listed.difference(names):
+        raise InputError(f"server_owned names {min(unknown)!r}, which the model does not have")
+    return listed
+
+
+def layout_of(arrays: Arrays, server_owned: ServerOwned = None) -> Layout:
+    owned = _server_owned_names(list(arrays), server_owned)
+    owned.update(name for name, array in arrays.items() if array.dtype.kind in "biu")
+    shapes = {name: array.shape for name, array in arrays.items() if name not in owned}
+    layout = Layout(shapes, tuple(sorted(owned)))
+    if not layout.parameters:
+        raise InputError("the baseline has no floating-point parameter for clients to update")
+    return layout
+
+
+def _slices(layout: Layout) -> dict[str, slice]:
+    slices, start = {}, 0
+    for name, shape in layout.shapes.items():
+        slices[name] = slice(start, start + math.prod(shape))
+        start = slices[name].stop
+    return slices
+
+
+def direction_of(arrays: Arrays, layout: Layout) -> Direction:
+    """Flatten and normalise. Raises UnusableTensors for a wrong, zero or non-finite update."""
+    if extra := arrays.keys() - layout.shapes.keys() - set(layout.server_owned):
+        raise UnusableTensors(f"tensor {min(extra)!r} is not in the model")
+    peak: np.floating[Any] = np.float64(0)
+    for name, shape in layout.shapes.items():
+        if name not in arrays:
+            raise UnusableTensors(f"tensor {name!r} is missing")
+        array = arrays[name]
+        if array.shape != shape:
+            raise UnusableTensors(f"tensor {name!r} has shape {array.shape}, not {shape}")
+        if array.size:
+            wide = np.longdouble if array.dtype == np.longdouble else np.float64
+            with np.errstate(invalid="ignore"):
+                ends = wide(array.min()), wide(array.max())
+            if not np.isfinite(ends).all():
+                raise UnusableTensors(f"tensor {name!r} holds a NaN or an infinity")
+            peak = max(peak, -ends[0], ends[1])
+    if not peak:
+        raise UnusableTensors("the update is zero")
+    unit = np.empty(layout.parameters)
+    for name, place in _slices(layout).items():
+        np.divide(arrays[name], peak, out=unit[place].reshape(layout.shapes[name]))
+    length = math.sqrt(np.einsum("i,i", unit, unit))
+    unit /= length
+    return Direction(unit, length, peak)
+
+
+def _like(template: Any, array: NDArray[Any]) -> Any:
+    if _is_torch(template):
+        array = array.astype(np.float64) if array.dtype == np.longdouble else array
+        return sys.modules["torch"].tensor(array, dtype=template.dtype, device=template.device)
+    return array.astype(_as_array("", template).dtype)
+
+
+def restore(direction: Direction, layout: Layout, baseline: Tensors) -> Tensors:
+    """The vector in the baseline's structure and dtypes, with the baseline's server-owned part."""
+    slices, restored = _slices(layout), {}
+    for name, template in _named(baseline).items():
+        if name not in slices:
+            restored[name] = _like(template, _as_array(name, template))
+            continue
+        with np.errstate(over="ignore"):
+            values = direction.unit[slices[name]] * direction.length * direction.peak
+            restored[name] = _like(template, values.reshape(layout.shapes[name]))
+        if not np.isfinite(_as_array(name, restored[name])).all():
+            raise RoundSkipped(f"the step overflows the dtype of tensor {name!r}")
+    if isinstance(baseline, Mapping):
+        return restored
+    if _is_tensor_list(baseline):
+        return (list if isinstance(baseline, list) else tuple)(restored.values())
+    return restored[_ONLY_TENSOR]
+
+
+def model_digest(model: Tensors | None) -> bytes:
+    """A hash of the names, shapes and values, whatever their order, dtype and memory layout."""
+    digest = hashlib.sha256()
+    for name, array in sorted(({} if model is None else as_arrays(model)).items()):
+        digest.update(msgspec.msgpack.encode((name, array.shape)))
+        digest.update(np.ascontiguousarray(array, dtype="<f8").reshape(-1).data)
+    return digest.digest()
