@@ -1,0 +1,1 @@
+"""The curve, the class group, the ring, exact matrix products and discrete logs."""

@@ -1,0 +1,92 @@
+"""BLS12-381: the scalar field and the groups G1 and G2, with strict decoding."""
+
+import secrets
+from collections.abc import Sequence
+from operator import mul
+from typing import Generic, TypeVar
+
+from py_arkworks_bls12381 import G1Point, G2Point, Scalar
+
+from vfefl.errors import InvalidMessage, require
+
+ORDER = 0x73EDA753299D7D483339D80809A1D80553BDA402FFFE5BFEFFFFFFFF00000001
+SCALAR_SIZE = 32
+# RFC 9380's h_eff: multiplying by it maps the whole curve onto G1.
+COFACTOR = 0xD201000000010001
+
+Point = TypeVar("Point", G1Point, G2Point)
+
+
+def scalar(number: int) -> Scalar:
+    # Much faster than the constructor for large numbers.
+    return Scalar.from_le_bytes((number % ORDER).to_bytes(SCALAR_SIZE, "little"))
+
+
+def random_scalar() -> int:
+    return secrets.randbelow(ORDER)
+
+
+def times(point: Point, number: int) -> Point:
+    """`number * point`. A short negative number stays short by negating the point."""
+    return point * scalar(number) if number >= 0 else -point * scalar(-number)
+
+
+class Field:
+    """The integers mod p under addition, as the sigma engine sees them."""
+
+    size = SCALAR_SIZE
+
+    def combine(self, bases: Sequence[int], multipliers: Sequence[int]) -> int:
+        return int(sum(map(mul, bases, multipliers)) % ORDER)
+
+    def encode(self, element: int) -> bytes:
+        return (element % ORDER).to_bytes(SCALAR_SIZE, "little")
+
+    def decode(self, data: bytes) -> int:
+        element = int.from_bytes(data, "little")
+        require(element < ORDER, "a scalar is not below the group order")
+        return element
+
+
+class Curve(Generic[Point]):
+    def __init__(self, point_type: type[Point], suite: str) -> None:
+        self._type: type[Point] = point_type
+        self._suite = suite
+        self.generator: Point = point_type()
+        self.identity: Point = point_type.identity()
+        self.size = len(self.encode(self.generator))
+
+    def hash(self, family: str, message: bytes) -> Point:
+        tag = f"VFEFL-V1-{family}-with-BLS12381{self._suite}_XMD:SHA-256_SSWU_RO_"
+        return self._type.hash_to_curve(message, tag.encode())
+
+    def combine(self, bases: Sequence[Point], multipliers: Sequence[int]) -> Point:
+        """The sum of `multiplier * base`. The cost follows the multipliers' length."""
+        points, scalars = [], []
+        for base, multiplier in zip(bases, multipliers, strict=True):
+            points.append(base if multiplier >= 0 else -base)
+            scalars.append(scalar(abs(multiplier)))
+        return self._type.multiexp_unchecked(points, scalars)
+
+    def encode(self, point: Point) -> bytes:
+        return point.to_compressed_bytes()
+
+    def decode_on_curve(self, data: bytes) -> Point:
+        """A canonical point that may lie outside the subgroup."""
+        try:
+            point = self._type.from_compressed_bytes_unchecked(data)
+        except ValueError:
+            raise InvalidMessage("a point is not on the curve") from None
+        # The library accepts malformed encodings of the identity.
+        require(point.to_compressed_bytes() == data, "a point is not canonical")
+        return point
+
+    def decode(self, data: bytes) -> Point:
+        point = self.decode_on_curve(data)
+        require(point.is_in_subgroup(), "a point is outside the subgroup")
+        return point
+
+
+FIELD = Field()
+G1 = Curve(G1Point, "G1")
+G2 = Curve(G2Point, "G2")

@@ -1,0 +1,1 @@
+"""Fiat-Shamir transcripts, the sigma engine and the matrix argument."""
