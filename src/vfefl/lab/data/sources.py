@@ -1,0 +1,63 @@
+"""The named data sets, each with the model and the training settings that suit it."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from vfefl.errors import InputError
+from vfefl.lab.data.examples import Data
+from vfefl.lab.data.images import read_cifar, read_idx
+from vfefl.lab.settings import Settings
+
+_GREY = Settings(rounds=40, local_steps=25, learning_rate=0.05, momentum=0.9, root_size=200)
+_IMAGES = {
+    "mnist": (read_idx, "cnn", _GREY),
+    "fashion-mnist": (read_idx, "cnn", _GREY),
+    "cifar10": (read_cifar, "deep-cnn", _GREY),
+}
+DATASETS = ("digits", "breast-cancer", *_IMAGES)
+
+
+def _bundled(name: str) -> Data:
+    from sklearn import datasets  # takes a second to import
+
+    if name == "digits":
+        digits = datasets.load_digits()
+        pixels = np.rint(digits.images[:, None] * 255 / 16).astype(np.uint8)
+        return Data.of((pixels, digits.target), name=name)
+    table = datasets.load_breast_cancer()
+    return Data.of(
+        (table.data, table.target),
+        name=name,
+        class_names=tuple(map(str, table.target_names)),
+        feature_names=tuple(map(str, table.feature_names)),
+    )
+
+
+def load_data(
+    dataset: str | os.PathLike[str] = "digits",
+    *,
+    data_dir: str | os.PathLike[str] | None = None,
+    label: str | None = None,
+) -> Data:
+    """A named data set, or a CSV file whose column `label` holds the classes."""
+    name = os.fspath(dataset)
+    if data_dir is not None and name not in _IMAGES:
+        raise InputError(f"--data-dir is for {', '.join(_IMAGES)}, and the dataset is {name!r}")
+    if name not in DATASETS:
+        from vfefl.lab.data.table import read_table
+
+        if not (Path(name).suffix or Path(name).exists()):
+            raise InputError(f"dataset must be {', '.join(DATASETS)} or a CSV file, not {name!r}")
+        return read_table(Path(name), label)
+    if label is not None:
+        raise InputError(f"--label is for a CSV file, and the dataset is {name!r}")
+    if name not in _IMAGES:
+        return _bundled(name)
+    if data_dir is None:
+        from vfefl.lab.data.downloads import fetch
+
+        data_dir = fetch(name)
+    read, model, settings = _IMAGES[name]
+    return Data.of(*read(Path(data_dir), name), name=name, model=model, settings=settings)
