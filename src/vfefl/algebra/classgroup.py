@@ -134,9 +134,7 @@ def _interleaved(bases: Sequence[Form], exponents: Sequence[int]) -> Form:
 @cache
 def generator() -> Form:
     """gamma: the form of the smallest split prime, raised to 2p."""
-    prime = next(
-        n for n in count(2) if gmpy2.is_prime(n) and gmpy2.kronecker(DISCRIMINANT, n) == 1
-    )
+    prime = next(n for n in count(2) if gmpy2.is_prime(n) and gmpy2.kronecker(DISCRIMINANT, n) == 1)
     b = next(b for b in count(1) if (b * b - DISCRIMINANT) % (4 * prime) == 0)
     return _interleaved([_reduced(mpz(prime), mpz(b))], [2 * ORDER])
 

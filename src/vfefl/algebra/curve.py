@@ -1,12 +1,15 @@
 """BLS12-381: the scalar field and the groups G1 and G2, with strict decoding."""
 
-import secrets
+import os
 from collections.abc import Sequence
 from operator import mul
 from typing import Generic, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
+from vfefl.algebra.exact import integers_of, split_bytes
 from vfefl.errors import InvalidMessage, require
 
 ORDER = 0x73EDA753299D7D483339D80809A1D80553BDA402FFFE5BFEFFFFFFFF00000001
@@ -22,8 +25,13 @@ def scalar(number: int) -> Scalar:
     return Scalar.from_le_bytes((number % ORDER).to_bytes(SCALAR_SIZE, "little"))
 
 
+def random_scalars(count: int) -> list[int]:
+    # With 129 spare bits, the bias of the remainder is below 2^-129.
+    return [number % ORDER for number in integers_of(os.urandom(48 * count), 48)]
+
+
 def random_scalar() -> int:
-    return secrets.randbelow(ORDER)
+    return random_scalars(1)[0]
 
 
 def times(point: Point, number: int) -> Point:
@@ -90,3 +98,19 @@ class Curve(Generic[Point]):
 FIELD = Field()
 G1 = Curve(G1Point, "G1")
 G2 = Curve(G2Point, "G2")
+
+
+class ShortCombiner:
+    """`G1.combine` for many rows of machine integers over the same bases."""
+
+    def __init__(self, bases: Sequence[G1Point]) -> None:
+        self._signed = np.array([bases, [-base for base in bases]], dtype=object)
+
+    def combine(self, row: NDArray[np.int64]) -> G1Point:
+        columns = np.flatnonzero(row)
+        entries = row[columns]
+        words = np.zeros((len(entries), SCALAR_SIZE // 8), dtype="<i8")
+        words[:, 0] = np.abs(entries)
+        scalars = list(map(Scalar.from_le_bytes, split_bytes(words, SCALAR_SIZE)))
+        points = self._signed[(entries < 0).astype(np.intp), columns].tolist()
+        return G1Point.multiexp_unchecked(points, scalars)

@@ -1,0 +1,60 @@
+"""Threads for the work that releases the GIL: multi-scalar products, pairings and NumPy."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from vfefl.errors import whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_WORKERS = 1024
+
+# A new thread sees the default, so nested maps do not multiply the threads.
+_threads = ContextVar("threads", default=1)
+
+
+def resolve_workers(workers: int | None) -> int:
+    if workers is not None:
+        return whole_number("workers", workers, 1, MAX_WORKERS)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    token = _threads.set(count)
+    try:
+        # BLAS threads spin while they wait, which would double the CPU time.
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _threads.reset(token)
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    jobs = list(items)
+    if _threads.get() == 1 or len(jobs) < 2:
+        return list(map(function, jobs))
+    with ThreadPoolExecutor(_threads.get()) as pool:
+        return list(pool.map(function, jobs))
+
+
+def pieces(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def thread_shares(length: int, least: int) -> list[slice]:
+    """One slice a thread, where each is worth at least `least` items."""
+    return pieces(length, max(least, -(-length // _threads.get())))
