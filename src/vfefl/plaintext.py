@@ -7,7 +7,7 @@ import numpy as np
 from vfefl.protocol.federation import Federation
 from vfefl.updates.rules import Rule
 from vfefl.updates.tally import NO_REPLY, Baseline, RoundResult, check_quorum
-from vfefl.updates.tensors import Arrays, UnusableTensors, direction_of
+from vfefl.updates.tensors import Tensors, UnusableTensors, as_arrays, direction_of
 
 _STAND_IN = b"vfefl plaintext stand-in for "
 
@@ -17,7 +17,7 @@ def plaintext_round(
     federation: Federation,
     rule: Rule,
     baseline: Baseline,
-    updates: Mapping[str, Arrays | None],
+    updates: Mapping[str, Tensors | None],
     online: Collection[str],
     deliver: Callable[[str, str, bytes], bytes | None],
 ) -> None:
@@ -31,12 +31,12 @@ def plaintext_round(
         return delivered == message
 
     encoded = {}
-    for member, arrays in updates.items():
-        if arrays is None or not arrives("ciphertext", member):
+    for member, update in updates.items():
+        if update is None or not arrives("ciphertext", member):
             result.excluded.setdefault(member, NO_REPLY)
             continue
         try:
-            unit = direction_of(arrays, baseline.layout).unit
+            unit = direction_of(as_arrays(update), baseline.layout).unit
         except UnusableTensors as error:
             result.excluded[member] = f"abstained: {error}"
         else:

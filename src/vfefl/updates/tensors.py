@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -19,6 +19,9 @@ Tensors: TypeAlias = Any
 ServerOwned: TypeAlias = Collection[str] | Callable[[str], bool] | None
 Arrays: TypeAlias = dict[str, NDArray[Any]]
 
+_Extent: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
+_Shape: TypeAlias = Annotated[tuple[_Extent, ...], msgspec.Meta(max_length=64)]
+
 STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance")
 _ONLY_TENSOR = "update"
 
@@ -30,7 +33,7 @@ class UnusableTensors(InputError):
 class Layout(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """The tensors that clients send, in order, and those that they leave to the server."""
 
-    shapes: dict[str, tuple[int, ...]]
+    shapes: dict[str, _Shape]
     server_owned: tuple[str, ...]
 
     @property

@@ -1,0 +1,111 @@
+"""Where a role keeps its state: one record, changed under a lock and replaced atomically."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Generic, TypeAlias, TypeVar
+
+import msgspec
+
+from vfefl.errors import StorageError
+from vfefl.storage import read_private, seal, unseal, write_atomically
+
+VERSION = 1
+
+State = TypeVar("State")
+
+
+class MemoryStore:
+    """State that ends with the process. `data` holds secrets, and an old copy must not be used."""
+
+    def __init__(self, data: bytes | None = None) -> None:
+        self.data = data or None
+        self._lock = threading.Lock()
+
+    def __str__(self) -> str:
+        return "the store in memory"
+
+    def locked(self) -> AbstractContextManager[object]:
+        return self._lock
+
+    def read(self) -> bytes | None:
+        return self.data
+
+    def write(self, data: bytes) -> None:
+        self.data = data
+
+
+class FileStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        from filelock import FileLock  # slow to import
+
+        lock = FileLock(f"{self._path}.lock", mode=0o600)
+        try:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock.acquire()
+        except OSError as error:
+            raise StorageError(f"cannot lock {self._path}: {error.strerror}") from error
+        try:
+            # A killed writer leaves its temporary file, and that may hold erased secrets.
+            for leftover in self._path.parent.glob(f".{self._path.name}.*"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def read(self) -> bytes | None:
+        return read_private(self._path) if self._path.exists() else None
+
+    def write(self, data: bytes) -> None:
+        write_atomically(self._path, data)
+
+
+Place: TypeAlias = str | os.PathLike[str] | MemoryStore | None
+"""A folder, or memory."""
+
+
+class Record(Generic[State]):
+    """`owner` is a digest of whose state this is, so that one folder can serve several."""
+
+    def __init__(self, place: Place, role: str, owner: bytes, state: type[State]) -> None:
+        self._kind, self._owner, self._state = f"{role}-state", owner, state
+        self._store: MemoryStore | FileStore
+        if place is None or isinstance(place, MemoryStore):
+            self._store = place or MemoryStore()
+        else:
+            self._store = FileStore(Path(place, f"{role}-{owner[:8].hex()}.state").absolute())
+
+    def _decode(self, data: bytes | None) -> State:
+        if data is None:
+            return self._state()
+        payload = unseal(self._kind, VERSION, data, self._store)
+        if not payload.startswith(self._owner):
+            raise StorageError(f"{self._store} belongs to another member or federation")
+        try:
+            return msgspec.msgpack.decode(payload[len(self._owner) :], type=self._state)
+        except (msgspec.DecodeError, UnicodeError):
+            raise StorageError(f"{self._store} is damaged") from None
+
+    def read(self) -> State:
+        with self._store.locked():
+            return self._decode(self._store.read())
+
+    @contextmanager
+    def change(self) -> Iterator[State]:
+        """The changes are durable when the block ends, and are dropped if it raises."""
+        with self._store.locked():
+            old = self._store.read()
+            state = self._decode(old)
+            yield state
+            new = seal(self._kind, VERSION, self._owner + msgspec.msgpack.encode(state))
+            if new != old:
+                self._store.write(new)
