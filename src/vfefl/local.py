@@ -24,6 +24,22 @@ _Deliver: TypeAlias = Callable[[str, str, bytes], bytes | None]
 _DEFAULT_HOLDERS = 10
 
 
+def local_federation(
+    clients: int, *, holders: int | None = None, quorum: int | None = None, crowd: int | None = None
+) -> tuple[Federation, dict[str, Identity]]:
+    """A federation of throwaway identities, whose ids are "0", "1" and so on."""
+    count = whole_number("clients", clients, MIN_MEMBERS, MAX_MEMBERS)
+    if holders is None:
+        holders = count if count <= MAX_HOLDERS else _DEFAULT_HOLDERS
+    holders = whole_number("holders", holders, MIN_MEMBERS, min(count, MAX_HOLDERS))
+    identities = {str(index): Identity.generate(str(index)) for index in range(count)}
+    members = [identity.member for identity in identities.values()]
+    federation = Federation.create(
+        "local", members, holders=list(identities)[:holders], quorum=quorum, crowd=crowd
+    )
+    return federation, identities
+
+
 class LocalFederation:
     """A server and its clients, which exchange the same bytes as they would over a network.
 
@@ -44,19 +60,10 @@ class LocalFederation:
         plaintext: bool = False,
         server_owned: ServerOwned = None,
     ) -> None:
-        count = whole_number("clients", clients, MIN_MEMBERS, MAX_MEMBERS)
-        if holders is None:
-            holders = count if count <= MAX_HOLDERS else _DEFAULT_HOLDERS
-        holders = whole_number("holders", holders, MIN_MEMBERS, min(count, MAX_HOLDERS))
         self._rule, self._cipher = resolve_rule(rule), check_cipher(cipher)
         self._server_owned, workers = server_owned, resolve_workers(workers)
-        self._identities = {str(index): Identity.generate(str(index)) for index in range(count)}
-        self.federation = Federation.create(
-            "local",
-            [identity.member for identity in self._identities.values()],
-            holders=list(self._identities)[:holders],
-            quorum=quorum,
-            crowd=crowd,
+        self.federation, self._identities = local_federation(
+            clients, holders=holders, quorum=quorum, crowd=crowd
         )
         self._pool = ClientPool(self.federation, self._identities, workers)
         self._server: Server | None = None

@@ -33,7 +33,7 @@ class _Job:
         return reply, store.data
 
 
-def _leave_interrupts_to_parent() -> None:
+def leave_interrupts_to_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
@@ -78,7 +78,7 @@ class ClientPool:
 
         if self._executor is None:
             self._executor = ProcessPoolExecutor(
-                self._processes, initializer=_leave_interrupts_to_parent
+                self._processes, initializer=leave_interrupts_to_parent
             )
         try:
             futures = [self._executor.submit(_Job.run, job) for job in jobs]

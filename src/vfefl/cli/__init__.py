@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from vfefl.cli import federation, lab, supernode
+from vfefl.cli import bench, federation, lab, supernode
 from vfefl.errors import VfeflError
 
 _LAB_MODULES = {"jinja2", "matplotlib", "pooch", "sklearn", "torch"}
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(lab.simulate)
 app.command()(lab.compare)
+app.command()(bench.bench)
 app.command()(federation.keygen)
 app.add_typer(federation.app, name="federation")
 app.command(context_settings=supernode.PASS_OPTIONS_ON)(supernode.supernode)
