@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from vfefl.errors import RoundSkipped
+from vfefl.errors import RoundSkipped, whole_number
 from vfefl.lab.attacks import NO_ATTACK, AttackChoice, View, resolve_attack
 from vfefl.lab.baselines import Floats, PlaintextRule
 from vfefl.lab.data.examples import Data, Examples
@@ -62,8 +62,10 @@ class Experiment:
         rule: RuleChoice,
         attack: AttackChoice,
         settings: Settings,
+        workers: int | None = None,
     ) -> None:
-        self._data, self._settings = data, settings
+        self._workers = None if workers is None else whole_number("workers", workers, 1, 1024)
+        self._data, self.settings = data, settings
         rule_name, self._rule = resolve_rule(rule)
         self._attack = resolve_attack(attack)
         self._attackers = 0 if self._attack is NO_ATTACK else settings.attackers
@@ -100,11 +102,11 @@ class Experiment:
         )
 
     def _rng(self, stream: _Stream, round_number: int = 0, client: int = 0) -> np.random.Generator:
-        return np.random.default_rng([self._settings.seed, stream, round_number, client])
+        return np.random.default_rng([self.settings.seed, stream, round_number, client])
 
-    def play(self, on_round: Callable[[Run], None], workers: int | None = None) -> None:
+    def play(self, on_round: Callable[[Run], None]) -> None:
         """Fill `run`, calling `on_round` as each round ends."""
-        settings, data, attack = self._settings, self._data, self._attack
+        settings, data, attack = self.settings, self._data, self._attack
         root = data.train.take(self._root)
         self._examples = [data.train.take(share) for share in self._shares]
         if attack.poison:
@@ -113,7 +115,10 @@ class Experiment:
         goal = attack.goal(data.test, data) if attack.goal else None
         sizes = np.array([len(share) for share in self._shares])
         started = time.perf_counter()
-        with open_defence(self._rule, settings, sizes, workers) as defence, _repeatable(settings):
+        with (
+            open_defence(self._rule, settings, sizes, self._workers) as defence,
+            _repeatable(settings),
+        ):
             self.run.enrolment_seconds = time.perf_counter() - started
             for number in range(1, settings.rounds + 1):
                 started = time.perf_counter()
@@ -146,7 +151,7 @@ class Experiment:
         self, defence: Defence, root: Examples, number: int
     ) -> tuple[RoundResult[int], float]:
         """Train everyone and aggregate. Also returns the seconds that aggregation took."""
-        rate = learning_rate(self._settings, number)
+        rate = learning_rate(self.settings, number)
         baseline = self.trainer.update(root, rate, self._rng(_Stream.ROOT, number))
         if not np.isfinite(baseline).all():
             return RoundResult(reason="training diverged: the server's update is not finite"), 0.0
@@ -155,7 +160,7 @@ class Experiment:
             rngs = {client: self._rng(_Stream.CLIENT, number, client) for client in clients}
             return np.stack([self.trainer.update(self._examples[c], rate, rngs[c]) for c in rngs])
 
-        updates = honest = train(range(self._attackers, self._settings.clients))
+        updates = honest = train(range(self._attackers, self.settings.clients))
 
         def preview(crafted: Floats) -> Floats:
             rows = np.broadcast_to(crafted, (self._attackers, len(baseline)))
@@ -170,6 +175,6 @@ class Experiment:
             view = View(baseline, honest, self._attackers, own, preview, rng)
             updates = np.concatenate([self._attack.updates(view), honest])
         rng = self._rng(_Stream.FAULTS, number)
-        faults = Faults.draw(self._settings, self._attackers, number, rng)
+        faults = Faults.draw(self.settings, self._attackers, number, rng)
         started = time.perf_counter()
         return defence.aggregate(updates, baseline, faults), time.perf_counter() - started

@@ -41,7 +41,7 @@ class Setup(msgspec.Struct, kw_only=True, frozen=True):
     """Every field of Settings but the seed."""
 
 
-class Run(msgspec.Struct, kw_only=True, dict=True):
+class Run(msgspec.Struct, kw_only=True):
     """One rule against one attack with one seed. This is the content of result.json."""
 
     version: int = VERSION
@@ -52,6 +52,8 @@ class Run(msgspec.Struct, kw_only=True, dict=True):
     accuracy: float = 0.0
     attack_success: float | None = None
     """For a targeted attack, the share of its test inputs that get the label it wants."""
+    fedavg_accuracy: float | None = None
+    """From `simulate`: plain FedAvg under the same attack."""
     complete: bool = False
     attackers: list[int]
     enrolment_seconds: float = 0.0

@@ -15,7 +15,7 @@ from vfefl.errors import InputError
 from vfefl.lab.settings import Settings
 
 MAX_CLASSES = 100_000
-_TEST_SHARE = 0.2
+_TEST_STRIDE = 5
 
 
 class Examples(NamedTuple):
@@ -28,7 +28,7 @@ class Examples(NamedTuple):
     def size(self) -> int:
         return len(self.labels)
 
-    def take(self, indices: NDArray[np.int64] | Tensor) -> "Examples":
+    def take(self, indices: NDArray[Any] | Tensor) -> "Examples":
         chosen = torch.as_tensor(indices)
         return Examples(self.inputs[chosen], self.labels[chosen])
 
@@ -85,7 +85,10 @@ class Data:
     def of(cls, train: Any, test: Any = None, **details: Any) -> "Data":
         """From pairs (inputs, labels) or torch Datasets. Without `test`, a fifth is held out."""
         train = _examples("training", train)
-        train, test = _hold_out(train) if test is None else (train, _examples("test", test))
+        if test is None:
+            held = held_out(train.labels.numpy())
+            train, test = train.take(~held), train.take(held)
+        test = _examples("test", test)
         if train.inputs.shape[1:] != test.inputs.shape[1:]:
             raise InputError("the training and test inputs have different shapes")
         details.setdefault("settings", Settings(root_size=max(2, min(100, train.size // 10))))
@@ -104,12 +107,10 @@ class Data:
         return digest.hexdigest()[:16]
 
 
-def _hold_out(examples: Examples) -> tuple[Examples, Examples]:
+def held_out(labels: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Every fifth example of each class, the same for every seed so that runs are comparable."""
-    stride = round(1 / _TEST_SHARE)
-    if examples.size < stride:
-        raise InputError(f"{examples.size} examples are too few to hold out a test set")
-    shuffled = np.random.default_rng(0).permutation(examples.size)
-    order = shuffled[np.argsort(examples.labels.numpy()[shuffled], kind="stable")]
-    held = np.arange(examples.size) % stride == stride - 1
-    return examples.take(order[~held]), examples.take(order[held])
+    if len(labels) < _TEST_STRIDE:
+        raise InputError(f"{len(labels)} examples are too few to hold out a test set")
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    order = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    return np.isin(np.arange(len(labels)), order[_TEST_STRIDE - 1 :: _TEST_STRIDE])

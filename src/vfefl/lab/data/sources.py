@@ -1,6 +1,7 @@
 """The named data sets, each with the model and the training settings that suit it."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,7 @@ def load_data(
     *,
     data_dir: str | os.PathLike[str] | None = None,
     label: str | None = None,
+    ignore: Collection[str] = (),
 ) -> Data:
     """A named data set, or a CSV file whose column `label` holds the classes."""
     name = os.fspath(dataset)
@@ -50,9 +52,9 @@ def load_data(
 
         if not (Path(name).suffix or Path(name).exists()):
             raise InputError(f"dataset must be {', '.join(DATASETS)} or a CSV file, not {name!r}")
-        return read_table(Path(name), label)
-    if label is not None:
-        raise InputError(f"--label is for a CSV file, and the dataset is {name!r}")
+        return read_table(Path(name), label, ignore)
+    if label is not None or ignore:
+        raise InputError(f"--label and --ignore are for a CSV file, and the dataset is {name!r}")
     if name not in _IMAGES:
         return _bundled(name)
     if data_dir is None:
@@ -61,3 +63,11 @@ def load_data(
         data_dir = fetch(name)
     read, model, settings = _IMAGES[name]
     return Data.of(*read(Path(data_dir), name), name=name, model=model, settings=settings)
+
+
+def as_data(data: Data | str) -> Data:
+    if isinstance(data, str):
+        return load_data(data)
+    if not isinstance(data, Data):
+        raise InputError("data must be a name, or come from load_data or Data.of")
+    return data
