@@ -123,5 +123,5 @@ def compare(
     except ValueError:
         raise InputError(f"seeds must be whole numbers, such as 0,1,2, not {seeds!r}") from None
     data = _take_data(options)
-    grid = {"rules": _listed(rules), "attacks": _listed(attacks), "seeds": numbers}
-    lab.compare(data, **grid, out=out, verbose=True, **options)
+    options.update(rules=_listed(rules), attacks=_listed(attacks), seeds=numbers)
+    lab.compare(data, out=out, verbose=True, **options)

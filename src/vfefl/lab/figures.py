@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -15,7 +16,7 @@ from vfefl.lab.summary import Summary
 from vfefl.updates.encoding import MAX_WEIGHT
 
 # Users' names are shown as typed, and never read as formulas.
-_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}
+_STYLE: dict[Any, Any] = {"text.parse_math": False, "svg.fonttype": "none", "font.size": 9}
 _ATTACKER = "#c0262d"
 _MOST_CLIENT_TICKS = 20
 

@@ -167,7 +167,7 @@ def _read(path: Path, label: str | None, ignore: Collection[str]) -> Data:
     decimal = _decimal_mark([*inputs, target], separator)
     labels, class_names = _classes(target, decimal)
     training = ~held_out(labels)
-    features = []
+    features: list[tuple[str, NDArray[np.float32]]] = []
     for column in inputs:
         features += _features(column, decimal, training)
         if len(features) * len(labels) > MAX_VALUES:
