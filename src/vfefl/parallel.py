@@ -51,6 +51,16 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, jobs))
 
 
+def alongside(background: Callable[[], Item], main: Callable[[], Result]) -> tuple[Item, Result]:
+    """Hide work that holds the GIL behind `main`, whose threads mostly do not."""
+    if _threads.get() == 1:
+        return background(), main()
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(background)
+        result = main()
+        return pending.result(), result
+
+
 def pieces(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 

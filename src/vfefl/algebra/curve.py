@@ -5,17 +5,22 @@ from collections.abc import Sequence
 from operator import mul
 from typing import Generic, TypeVar
 
+import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
 from vfefl.algebra.exact import integers_of, split_bytes
 from vfefl.errors import InvalidMessage, require
+from vfefl.parallel import thread_map, thread_shares
 
 ORDER = 0x73EDA753299D7D483339D80809A1D80553BDA402FFFE5BFEFFFFFFFF00000001
 SCALAR_SIZE = 32
 # RFC 9380's h_eff: multiplying by it maps the whole curve onto G1.
 COFACTOR = 0xD201000000010001
+_PRIME = gmpy2.mpz((COFACTOR**2 * ORDER) // 3 - COFACTOR + 1)
+_X_MASK = (1 << 381) - 1
+_LARGER_Y_FLAG = 0x20
 
 Point = TypeVar("Point", G1Point, G2Point)
 
@@ -70,11 +75,13 @@ class Curve(Generic[Point]):
 
     def combine(self, bases: Sequence[Point], multipliers: Sequence[int]) -> Point:
         """The sum of `multiplier * base`. The cost follows the multipliers' length."""
-        points, scalars = [], []
-        for base, multiplier in zip(bases, multipliers, strict=True):
-            points.append(base if multiplier >= 0 else -base)
-            scalars.append(scalar(abs(multiplier)))
-        return self._type.multiexp_unchecked(points, scalars)
+        points = [b if m >= 0 else -b for b, m in zip(bases, multipliers, strict=True)]
+
+        def partial_sum(share: slice) -> Point:
+            scalars = list(map(scalar, map(abs, multipliers[share])))
+            return self._type.multiexp_unchecked(points[share], scalars)
+
+        return sum(thread_map(partial_sum, thread_shares(len(points), 1024)), self.identity)
 
     def encode(self, point: Point) -> bytes:
         return point.to_compressed_bytes()
@@ -98,6 +105,22 @@ class Curve(Generic[Point]):
 FIELD = Field()
 G1 = Curve(G1Point, "G1")
 G2 = Curve(G2Point, "G2")
+
+
+def decode_many_on_curve(encodings: Sequence[bytes]) -> list[G1Point]:
+    """`G1.decode_on_curve` for each. The library's square roots hold the GIL, and GMP's do not."""
+    xs = [gmpy2.mpz(int.from_bytes(data) & _X_MASK) % _PRIME for data in encodings]
+    squares = [(x**3 + 4) % _PRIME for x in xs]
+    roots = gmpy2.powmod_base_list(squares, (_PRIME + 1) // 4, _PRIME)
+    points = []
+    for data, x, square, y in zip(encodings, xs, squares, roots, strict=True):
+        point = G1.identity
+        if y * y % _PRIME == square:
+            y = max(y, _PRIME - y) if data[0] & _LARGER_Y_FLAG else min(y, _PRIME - y)
+            point = G1Point.from_xy_bytes_unchecked_be(x.to_bytes(G1.size) + y.to_bytes(G1.size))
+        # Whatever does not encode back is left to the strict decoder.
+        points.append(point if G1.encode(point) == data else G1.decode_on_curve(data))
+    return points
 
 
 class ShortCombiner:

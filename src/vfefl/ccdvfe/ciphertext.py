@@ -18,7 +18,7 @@ from vfefl.ccdvfe import lattice, pairing, statement
 from vfefl.ccdvfe.parameters import RoundParameters
 from vfefl.ccdvfe.statement import INTEGER_SIZE, LINKS, Challenges, Shape
 from vfefl.errors import require
-from vfefl.parallel import pieces, thread_map
+from vfefl.parallel import alongside, pieces, thread_map
 from vfefl.proofs import sigma
 from vfefl.proofs.claims import Claim
 from vfefl.proofs.matrix import MatrixProver, MatrixVerifier
@@ -93,9 +93,13 @@ def encrypt(
     envelope = G2.combine([G2.generator, parameters.base], [s, secret])
 
     prover = Prover("ciphertext", parameters.label, client)
+    matrix = MatrixProver(prover, shape.table, rows)
+    points, row_commitments = alongside(
+        lambda: pairing.encrypt(paired.reshape(-1), s), matrix.row_commitments
+    )
     prover.absorb("F0", G2.encode(public_key))
     prover.send("score", bytes_of([score], INTEGER_SIZE, signed=True))
-    prover.send("C", pairing.encrypt(paired.reshape(-1), s))
+    prover.send("C", points)
     prover.send_all("E", G2, [envelope])
     link_secrets = []
     if shape.links:
@@ -104,8 +108,7 @@ def encrypt(
         link_secrets = [random_scalar(), *masks]
         link_commitment = G1.combine(LINK.first(1 + LINKS), link_secrets)
         prover.send_all("mu", G1, [link_commitment])
-    matrix = MatrixProver(prover, shape.table, rows)
-    matrix.commit()
+    matrix.commit(row_commitments)
 
     challenges = Challenges(prover, shape)
     witness = [*matrix.tabulate(yardstick.baseline, challenges.tests), s, secret, *link_secrets]

@@ -44,7 +44,7 @@ def decrypt(
         for weight, encrypted in zip(weights, blocks, strict=True):
             limbs += encrypted[part] * np.uint32(weight)
         digits = _key_stream(part, -key)
-        digits[: limbs.shape[-1]] += np.moveaxis(limbs, -1, 0)
+        digits[: ring.ENTRY_SIZE // 2] += np.moveaxis(limbs, -1, 0)
         digits[0] += RING_MODULUS // 2
         total[part] = ring.reduce(digits) - RING_MODULUS // 2
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from py_arkworks_bls12381 import GT, G1Point, G2Point
 
 from vfefl.algebra.bases import CIPHER, CIPHER_WINDOWS, WINDOW, WINDOWS
-from vfefl.algebra.curve import COFACTOR, G1, G2, ORDER, scalar, times
+from vfefl.algebra.curve import COFACTOR, G1, G2, ORDER, decode_many_on_curve, scalar, times
 from vfefl.algebra.dlog import log_table
 from vfefl.algebra.exact import Bytes, split_bytes
 from vfefl.algebra.windows import fixed_base
@@ -49,7 +49,7 @@ def encrypt(vector: NDArray[np.int64], secret: int) -> bytes:
 
 
 def decode(data: Bytes) -> list[G1Point]:
-    return list(map(G1.decode_on_curve, split_bytes(data, G1.size)))
+    return decode_many_on_curve(split_bytes(data, G1.size))
 
 
 def combine(points: Sequence[G1Point], multipliers: Sequence[int]) -> G1Point:

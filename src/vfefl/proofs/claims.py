@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from vfefl.algebra.curve import Curve
 from vfefl.errors import InvalidMessage
-from vfefl.parallel import thread_map, thread_shares
 
 Sender = TypeVar("Sender")
 
@@ -32,12 +31,7 @@ def _vanishes(curve: Curve[Any], claims: Sequence[Claim]) -> bool:
         for point, multiplier in zip(claim.points, claim.multipliers, strict=True):
             points[id(point)] = point
             totals[id(point)] += weight * multiplier
-    bases, multipliers = list(points.values()), list(totals.values())
-    sums = thread_map(
-        lambda share: curve.combine(bases[share], multipliers[share]),
-        thread_shares(len(bases), 512),
-    )
-    return bool(sum(sums, curve.identity) == curve.identity)
+    return bool(curve.combine(list(points.values()), list(totals.values())) == curve.identity)
 
 
 def _hold(claims: Sequence[Claim]) -> bool:

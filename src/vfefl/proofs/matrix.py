@@ -157,7 +157,7 @@ class MatrixProver:
             integers_of(os.urandom(PROJECTIONS * MASK_SIZE), MASK_SIZE) for _ in rows
         ]
 
-    def commit(self) -> None:
+    def row_commitments(self) -> list[G1Point]:
         bases = self._table.row_bases
         mask_bases, entry_bases = bases[: 1 + PROJECTIONS], bases[1 + PROJECTIONS :]
         combiner = ShortCombiner(entry_bases)
@@ -168,7 +168,10 @@ class MatrixProver:
                 return masks + G1.combine(entry_bases, self._hiding)
             return masks + combiner.combine(self._rows[row - 1])
 
-        self._prover.send_all("A", G1, thread_map(commitment, range(self._table.rows)))
+        return thread_map(commitment, range(self._table.rows))
+
+    def commit(self, row_commitments: Sequence[G1Point]) -> None:
+        self._prover.send_all("A", G1, row_commitments)
 
     def _against(self, matrix: Operand) -> NDArray[np.object_]:
         """Every row's inner product with every row of `matrix`."""

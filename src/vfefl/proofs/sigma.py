@@ -11,7 +11,6 @@ from vfefl.algebra.classgroup import NONCE_BITS, RESPONSE_BITS
 from vfefl.algebra.curve import FIELD, Curve, random_scalars
 from vfefl.algebra.exact import bytes_of, integers_of
 from vfefl.errors import require
-from vfefl.parallel import thread_map
 from vfefl.proofs.claims import Claim
 from vfefl.proofs.transcript import Group, Prover, Transcript, Verifier, encode_all
 
@@ -58,11 +57,8 @@ def prove(prover: Prover, relation: Relation, witness: Sequence[int]) -> None:
     _absorb_statement(prover, relation)
     nonces = random_scalars(relation.scalars)
     nonces += [secrets.randbits(NONCE_BITS) for _ in range(relation.exponents)]
-    commitments = thread_map(
-        lambda equation: equation.group.combine(equation.bases, equation.picked(nonces)),
-        relation.equations,
-    )
-    for equation, commitment in zip(relation.equations, commitments, strict=True):
+    for equation in relation.equations:
+        commitment = equation.group.combine(equation.bases, equation.picked(nonces))
         prover.send_all("commitment", equation.group, [commitment])
     (challenge,) = prover.challenges("sigma", 1)
     responses = [nonce + challenge * value for nonce, value in zip(nonces, witness, strict=True)]
