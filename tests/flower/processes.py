@@ -15,6 +15,11 @@ def free_port():
         return str(server.getsockname()[1])
 
 
+def children(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    return [int(child) for file in lists for child in file.read_text().split()]
+
+
 class Deployment(contextlib.AbstractContextManager):
     def __init__(self, folder):
         self.folder, self.processes, self.port = folder, [], free_port()
@@ -27,8 +32,12 @@ class Deployment(contextlib.AbstractContextManager):
 
     def __exit__(self, *_):
         for process in self.processes:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            if process.returncode is not None:
+                continue  # its id may belong to someone else by now
+            # The SuperLink's child, which runs the ServerApp, leads a group of its own.
+            for leader in (process.pid, *children(process.pid)):
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(leader, signal.SIGKILL)
             process.wait()
 
     def start(self, name, *command):

@@ -105,7 +105,7 @@ def test_a_node_killed_before_its_ciphertext_does_not_stop_the_round(reports):
 
 def test_a_node_killed_between_the_exchanges_is_still_counted(reports):
     assert (reports[3].reason, set(reports[3].weights)) == (None, set("abcd"))
-    assert "b" in reports[3].excluded
+    assert "sent no key share" in reports[3].excluded["b"]
 
 
 def test_restarted_nodes_rejoin_with_the_same_keys(folder, reports):

@@ -37,7 +37,7 @@ def local_accuracy(monkeypatch):
         torch.manual_seed(0)
         state = task.make_model().state_dict()
         parts = [task.client_data(client, clients) for client in range(clients)]
-        with vfefl.LocalFederation(clients=clients, plaintext=True) as federation:
+        with vfefl.LocalFederation(clients=clients) as federation:
             for server_round in range(1, rounds + 1):
                 updates = [update(state, data, server_round) for data in parts]
                 baseline = update(state, task.root_data(), server_round)

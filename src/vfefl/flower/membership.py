@@ -66,11 +66,14 @@ class Membership:
     def exchange(self, requests: Mapping[str, bytes]) -> dict[str, bytes]:
         return self.payloads(self.link.send_and_receive(self.messages(requests)))
 
-    def explain(self, excluded: Mapping[str, str]) -> dict[str, str]:
-        """The protocol's reasons with what the transport knows, and the nodes that take no part."""
+    def explain(self, excluded: Mapping[str, str], otherwise: str) -> dict[str, str]:
+        """The protocol's reasons with what the transport knows, and the nodes that take no part.
+
+        `otherwise` introduces a transport failure for which the protocol gave no reason.
+        """
         reasons = dict(excluded)
         for member, failure in self._failures.items():
-            reasons[member] = f"{reasons[member]}: {failure}" if member in reasons else failure
+            reasons[member] = f"{reasons.get(member, otherwise)}: {failure}"
         for name, reason, _ in self._rejected.values():
             if name not in self.nodes:
                 reasons[name] = reason
@@ -119,12 +122,13 @@ class Membership:
             left_out = self.server.enrol(self.exchange, list(self.nodes))
         except EnrolmentError as error:
             if not self.server.enrolled:
-                details = "".join(f"\n  {n}: {reason}" for n, reason in self.explain({}).items())
+                reasons = self.explain({}, "no reply")
+                details = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
                 raise EnrolmentError(f"{error}{details}") from None
             log(WARNING, "Enrolment failed, so the previous keys stay in use: %s", error)
             left_out = dict.fromkeys(self.nodes.keys() - set(self.server.enrolled), str(error))
         self._needs_enrolment = False
-        reasons = self.explain(left_out)
+        reasons = self.explain(left_out, "no reply")
         for member in self.nodes.keys() & left_out.keys():
             reason = f"enrolment failed: {reasons[member]}"
             self._reject(server_round, self.nodes.pop(member), member, reason)

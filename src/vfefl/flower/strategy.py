@@ -205,7 +205,7 @@ class VerifiedStrategy(Strategy):
             reason=result.reason,
             scores=result.scores,
             weights=result.weights,
-            excluded=members.explain(result.excluded),
+            excluded=members.explain(result.excluded, "sent no key share"),
             seconds=time.monotonic() - self._round.started,
             bytes_received=result.bytes_received,
             train_metrics=plain(self._aggregate(self.train_metrics_aggr_fn, counted)),
