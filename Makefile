@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint lock
+
+demo: .venv/lab.stamp
+	$(BIN)/vfefl simulate
+
+test: .venv/dev.stamp
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lock: .venv/dev.stamp
+	sed -i.old '2,$$d' constraints.txt && rm constraints.txt.old
+	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' >> constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("vfefl needs Python 3.11 or later: run make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/lab.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[lab]'
+	touch $@
+
+.venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[lab,flower,dev]'
+	touch $@ .venv/lab.stamp
