@@ -153,7 +153,7 @@ def _generator_table() -> list[Form]:
 class ClassGroup:
     """The group as the sigma engine sees it."""
 
-    size = 2 * _COEFFICIENT_SIZE
+    size: int = 2 * _COEFFICIENT_SIZE
 
     def combine(self, bases: Sequence[Form], exponents: Sequence[int]) -> Form:
         """The product of `base^exponent`."""
