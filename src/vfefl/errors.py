@@ -1,6 +1,12 @@
 """A caller's mistake and a peer's misbehaviour are different errors."""
 
+import os
+from collections.abc import Iterable
 from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
 
 
 class VfeflError(Exception):
@@ -38,3 +44,33 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
     return int(value)
+
+
+def wrong_type(name: str, expected: str, value: object) -> InputError:
+    """The value itself stays out of the text, because it may be a secret or a whole model."""
+    return InputError(f"{name} must be {expected}, not {type(value).__name__}")
+
+
+def check_type(name: str, value: Value, kind: Any, expected: str) -> Value:
+    if not isinstance(value, kind):
+        raise wrong_type(name, expected, value)
+    return value
+
+
+def list_of(name: str, values: Iterable[Value], kind: type = object) -> list[Value]:
+    """Check a caller's collection. A string would pass for a list of its characters."""
+    try:
+        items = iter(values)
+    except TypeError:
+        raise wrong_type(name, "a list", values) from None
+    if isinstance(values, str | bytes):
+        raise wrong_type(name, "a list", values)
+    return [check_type(f"each of {name}", item, kind, f"a {kind.__name__}") for item in items]
+
+
+def path_of(name: str, value: str | os.PathLike[str]) -> Path:
+    """Check a caller's path. An empty one, say an unset variable, would mean the working folder."""
+    check_type(name, value, str | os.PathLike, "a path")
+    if not os.fspath(value) or "\0" in str(value):
+        raise InputError(f"{name} must be a path, not {value!r}")
+    return Path(value)

@@ -5,17 +5,23 @@ from typing import Self, TypeAlias
 
 from vfefl.algebra.exact import bytes_of, integers_of
 from vfefl.ccdvfe.statement import INTEGER_SIZE
-from vfefl.errors import InputError, whole_number
+from vfefl.errors import InputError, check_type, list_of, whole_number
 from vfefl.parallel import resolve_workers
 from vfefl.plaintext import plaintext_round
 from vfefl.protocol.federation import MAX_HOLDERS, MAX_MEMBERS, MIN_MEMBERS, Federation
 from vfefl.protocol.identity import Identity
-from vfefl.protocol.messages import Topic, split_reply
+from vfefl.protocol.messages import Topic, as_bytes, split_reply
 from vfefl.protocol.server import Server
 from vfefl.updates.encoding import SCORE_UNIT, check_cipher
 from vfefl.updates.rules import Rule, resolve_rule
 from vfefl.updates.tally import Baseline, RoundResult
-from vfefl.updates.tensors import ServerOwned, Tensors, UnusableTensors, as_arrays
+from vfefl.updates.tensors import (
+    ServerOwned,
+    Tensors,
+    UnusableTensors,
+    as_arrays,
+    check_server_owned,
+)
 from vfefl.workers import ClientPool
 
 Intercept: TypeAlias = Callable[[str, int, bytes], bytes | None]
@@ -61,7 +67,9 @@ class LocalFederation:
         server_owned: ServerOwned = None,
     ) -> None:
         self._rule, self._cipher = resolve_rule(rule), check_cipher(cipher)
-        self._server_owned, workers = server_owned, resolve_workers(workers)
+        self._server_owned, workers = check_server_owned(server_owned), resolve_workers(workers)
+        # The string "False" would switch encryption off.
+        check_type("plaintext", plaintext, bool, "True or False")
         self.federation, self._identities = local_federation(
             clients, holders=holders, quorum=quorum, crowd=crowd
         )
@@ -74,7 +82,7 @@ class LocalFederation:
                 self.federation,
                 rule=rule,
                 cipher=cipher,
-                server_owned=server_owned,
+                server_owned=self._server_owned,
                 workers=workers,
             )
             try:
@@ -109,21 +117,21 @@ class LocalFederation:
         `intercept(stage, client, data)`, which returns the bytes to deliver, or None.
         """
         ids = self.federation.ids
-        listed = [] if isinstance(updates, Mapping) else list(updates)
+        listed = [] if isinstance(updates, Mapping) else list_of("updates", updates)
         if len(listed) != len(ids):
             raise InputError(
                 f"updates must be a list with one entry for each of {len(ids)} clients"
             )
-        chosen = range(len(ids)) if sampled is None else sampled
+        if intercept is not None:
+            check_type("intercept", intercept, Callable, "a function")
+        chosen = range(len(ids)) if sampled is None else list_of("sampled", sampled)
         indices = sorted(whole_number("a sampled client", i, 0, len(ids) - 1) for i in chosen)
         asked = {ids[index]: listed[index] for index in indices}
         online = {member for member in ids if member not in asked or asked[member] is not None}
 
         def deliver(stage: str, member: str, data: bytes) -> bytes | None:
-            delivered = intercept(stage, int(member), data) if intercept else data
-            if not isinstance(delivered, bytes | bytearray | memoryview | None):
-                raise InputError("intercept must return bytes or None")
-            return None if delivered is None else bytes(delivered)
+            delivered = data if intercept is None else intercept(stage, int(member), data)
+            return None if delivered is None else as_bytes("what intercept returns", delivered)
 
         if self._server is None:
             return self._plaintext_round(asked, online, baseline, deliver).rekeyed(int)
@@ -174,6 +182,7 @@ class LocalFederation:
 
     def forge_proof(self, client: int, data: bytes) -> bytes:
         """For `intercept`: the client's ciphertext, properly signed, with a false score."""
+        whole_number("client", client, 0, len(self._identities) - 1)
         if self._topic is None:
             return data + b" forged"
         refused, body = split_reply(data)

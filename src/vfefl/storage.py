@@ -10,10 +10,17 @@ from vfefl.errors import StorageError
 _DIGEST_SIZE = 32
 
 
+def make_private_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except FileExistsError:
+        raise StorageError(f"{folder} is a file, and must be a folder") from None
+
+
 def write_atomically(path: Path, data: bytes, *, overwrite: bool = True, mode: int = 0o600) -> None:
     """After a crash or a full disk, `path` holds its old content or all of `data`."""
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_private_folder(path.parent)
         descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
         try:
             with os.fdopen(descriptor, "wb") as file:
@@ -23,11 +30,11 @@ def write_atomically(path: Path, data: bytes, *, overwrite: bool = True, mode: i
                 os.fsync(descriptor)
             # Unlike a rename, a link fails when the target exists.
             (os.replace if overwrite else os.link)(name, path)
+        except FileExistsError:
+            raise StorageError(f"{path} already exists and was left as it is") from None
         finally:
             Path(name).unlink(missing_ok=True)
         _sync_folder(path.parent)
-    except FileExistsError:
-        raise StorageError(f"{path} already exists and was left as it is") from None
     except OSError as error:
         raise StorageError(f"cannot write {path}: {error.strerror}") from error
 

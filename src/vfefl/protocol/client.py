@@ -8,7 +8,7 @@ import numpy as np
 
 from vfefl import ccdvfe
 from vfefl.algebra.curve import FIELD
-from vfefl.errors import InputError, InvalidMessage, require
+from vfefl.errors import InputError, InvalidMessage, check_type, require
 from vfefl.parallel import resolve_workers, using_threads
 from vfefl.proofs.transcript import decode_all
 from vfefl.protocol import messages
@@ -61,7 +61,8 @@ class Client:
         *,
         workers: int | None = None,
     ) -> None:
-        member = identity.member
+        check_type("federation", federation, Federation, "a Federation")
+        member = check_type("identity", identity, Identity, "an Identity").member
         if federation.by_id.get(identity.id) != member:
             raise InputError(f"the federation file does not list {identity.id!r} with this key")
         self.federation = federation
@@ -84,6 +85,7 @@ class Client:
         that computes it once the request has passed its checks. At the hello stage, `address` is
         this client's own address on the transport.
         """
+        request = messages.as_bytes("request", request)
         fields, topic = messages.decode_request(request), Topic(request)
         if isinstance(fields, messages.HelloRequest):
             return self._greet(fields, topic, address)
@@ -108,7 +110,8 @@ class Client:
 
     def decline(self, request: bytes, reason: str) -> bytes:
         """A signed refusal, which the server reports. `reason` must hold no secret."""
-        return Topic(request).refusal(self._identity, reason)
+        check_type("reason", reason, str, "a string")
+        return Topic(messages.as_bytes("request", request)).refusal(self._identity, reason)
 
     def _greet(self, request: messages.HelloRequest, topic: Topic, address: str) -> bytes:
         # Even a server with another file gets an answer, so that it can name the mismatch.

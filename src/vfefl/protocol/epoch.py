@@ -1,6 +1,5 @@
 """The server's side of enrolment, and the public record of the epoch that it opens."""
 
-import os
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import TypeVar
@@ -21,6 +20,7 @@ from vfefl.protocol.messages import (
     DealRequest,
     Exchange,
     Relayed,
+    ask,
 )
 from vfefl.protocol.poll import Check, Poll
 
@@ -46,12 +46,12 @@ class _Enrolment:
     def step(
         self, name: str, poll: Poll, size: int, check: Check[Value]
     ) -> tuple[dict[str, Value], Relayed]:
-        replies = self._exchange(poll.requests)
+        replies = ask(self._exchange, poll.requests)
         valid, failed = poll.collect(replies, size, check)
         for member in poll.requests:
             if member not in valid:
                 self.left_out.setdefault(member, f"{name}: {failed.get(member, 'no reply')}")
-        return valid, tuple((member, bytes(replies[member])) for member in valid)
+        return valid, tuple((member, replies[member]) for member in valid)
 
     def need(self, done: Collection[str], what: str, least: int, name: str) -> None:
         if len(done) < least:
@@ -67,10 +67,14 @@ def _among(listed: Iterable[str], present: Collection[str]) -> list[str]:
 
 
 def enrol(
-    federation: Federation, exchange: Exchange, members: Collection[str], previous: bytes | None
+    federation: Federation,
+    exchange: Exchange,
+    members: Collection[str],
+    previous: bytes | None,
+    enrolment_id: bytes,
 ) -> tuple[Epoch, Mapping[str, str]]:
     """Three exchanges. Returns the new epoch, and who failed a step and why."""
-    run, quorum, enrolment_id = _Enrolment(exchange), federation.quorum, os.urandom(32)
+    run, quorum = _Enrolment(exchange), federation.quorum
 
     def check_announcement(holder: str, body: memoryview) -> tuple[Form, list[Claim]]:
         return enrolment.verify_announcement(announce.topic.digest, holder, body), []

@@ -1,16 +1,16 @@
 """The federation file: who the members are, and the thresholds that protect them."""
 
 import hashlib
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import Self
 
 import msgspec
 
-from vfefl.errors import InputError, StorageError, whole_number
+from vfefl.errors import InputError, StorageError, check_type, list_of, path_of, whole_number
 from vfefl.protocol.identity import Member
 from vfefl.storage import write_atomically
 
@@ -25,6 +25,23 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
+def _refuse_repeats(what: str, values: Iterable[str]) -> None:
+    for value, times in Counter(values).items():
+        if times > 1:
+            raise InputError(f"the {what} {value!r} is listed twice")
+
+
+def _checked_quorum(quorum: int, holders: int) -> int:
+    whole_number("the number of holders", holders, MIN_MEMBERS, MAX_HOLDERS)
+    return whole_number("quorum", quorum, max(3, holders // 2 + 1), holders)
+
+
+def _json_object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    # A member who reads the file would see the first `crowd`, and the parser the last.
+    _refuse_repeats("field", [name for name, _ in pairs])
+    return dict(pairs)
+
+
 class Federation(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     """Members must compare `fingerprint` out of band: whoever picks this file picks the crowd."""
 
@@ -36,22 +53,19 @@ class Federation(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=T
     crowd: int
 
     def __post_init__(self) -> None:
+        whole_number("version", self.version, VERSION, VERSION)
+        check_type("name", self.name, str, "a string")
         if not 1 <= len(self.name) <= 200 or not self.name.isprintable():
             raise InputError("the federation's name must be 1 to 200 printable characters")
         count = whole_number("the number of members", len(self.members), MIN_MEMBERS, MAX_MEMBERS)
-        for what, values in (
-            ("member id", self.ids),
-            ("key", [member.key for member in self.members]),
-            ("holder", self.holders),
-        ):
-            if repeated := [value for value, times in Counter(values).items() if times > 1]:
-                raise InputError(f"the {what} {repeated[0]!r} is listed twice")
+        _refuse_repeats("member id", self.ids)
+        _refuse_repeats("key", [member.key for member in self.members])
+        _refuse_repeats("holder", self.holders)
         if strangers := set(self.holders).difference(self.ids):
             raise InputError(f"the holder {min(strangers)!r} is not a member")
-        holders = whole_number("the number of holders", len(self.holders), 3, MAX_HOLDERS)
-        if count <= MAX_HOLDERS and holders != count:
+        if count <= MAX_HOLDERS and len(self.holders) != count:
             raise InputError(f"with up to {MAX_HOLDERS} members, all of them are holders")
-        whole_number("quorum", self.quorum, max(3, holders // 2 + 1), holders)
+        _checked_quorum(self.quorum, len(self.holders))
         whole_number("crowd", self.crowd, 2, count)
 
     @classmethod
@@ -65,43 +79,45 @@ class Federation(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=T
         crowd: int | None = None,
         clients_per_round: int | None = None,
     ) -> Self:
-        members = tuple(members)
+        members = tuple(list_of("members", members, Member))
         count = whole_number("the number of members", len(members), MIN_MEMBERS, MAX_MEMBERS)
         if holders is None and count > MAX_HOLDERS:
             raise InputError(f"with more than {MAX_HOLDERS} members, name the holders")
-        holders = tuple([member.id for member in members] if holders is None else holders)
+        holders = [m.id for m in members] if holders is None else list_of("holders", holders, str)
         sampled = count if clients_per_round is None else clients_per_round
         sampled = whole_number("clients_per_round", sampled, 2, count)
         if quorum is None:
             quorum = 2 * len(holders) // 3 + 1
+        quorum = _checked_quorum(quorum, len(holders))
         crowd = whole_number("crowd", max(3, sampled // 3) if crowd is None else crowd, 2, sampled)
-        return cls(VERSION, name, members, holders, whole_number("quorum", quorum, 3, count), crowd)
+        return cls(VERSION, name, members, tuple(holders), quorum, crowd)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        path = path_of("path", path)
         try:
-            with open(path, "rb") as file:
+            with path.open("rb") as file:
                 data = file.read(_MAX_FILE_SIZE + 1)
             if len(data) > _MAX_FILE_SIZE:
                 raise StorageError(f"{path} is over 1 MiB, too large for a federation file")
-            text = data.decode("utf-8-sig")
-            if (version := msgspec.json.decode(text, type=_Versioned).version) != VERSION:
+            content = json.loads(data, object_pairs_hook=_json_object)
+            if (version := msgspec.convert(content, _Versioned).version) != VERSION:
                 raise StorageError(
                     f"{path} is a version {version} federation file, "
                     f"and this release reads version {VERSION}"
                 )
-            return msgspec.json.decode(text, type=cls)
+            return msgspec.convert(content, cls)
         except OSError as error:
             raise StorageError(
                 f"cannot read the federation file {path}: {error.strerror}"
             ) from error
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise StorageError(f"{path} is not a valid federation file: {error}") from None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the file as JSON. An existing file is never replaced."""
         data = msgspec.json.format(msgspec.json.encode(self)) + b"\n"
-        write_atomically(Path(path), data, overwrite=False, mode=0o644)
+        write_atomically(path_of("path", path), data, overwrite=False, mode=0o644)
 
     @cached_property
     def digest(self) -> bytes:

@@ -3,17 +3,17 @@
 import os
 import re
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
 import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from vfefl.errors import InputError, StorageError
+from vfefl.errors import InputError, StorageError, path_of
 from vfefl.storage import read_private, seal, unseal, write_atomically
 
 SIGNATURE_SIZE = 64
+_SECRET_SIZE = 32
 _FILE = "identity.key"
 _FORMAT = ("identity", 1)
 
@@ -35,7 +35,7 @@ class Member(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         check_member_id(self.id)
-        if not re.fullmatch("[0-9a-f]{64}", self.key):
+        if not isinstance(self.key, str) or not re.fullmatch("[0-9a-f]{64}", self.key):
             raise InputError(f"the key of {self.id} must be 64 lower-case hex digits")
 
     def signed(self, content: bytes, signature: bytes) -> bool:
@@ -53,13 +53,18 @@ class Identity:
     id: str
     secret: bytes = field(repr=False)
 
+    def __post_init__(self) -> None:
+        check_member_id(self.id)
+        if not isinstance(self.secret, bytes) or len(self.secret) != _SECRET_SIZE:
+            raise InputError(f"an identity's secret must be {_SECRET_SIZE} bytes")
+
     @classmethod
     def generate(cls, member_id: str) -> Self:
-        return cls(check_member_id(member_id), os.urandom(32))
+        return cls(member_id, os.urandom(_SECRET_SIZE))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
-        path = Path(folder, _FILE)
+        path = path_of("folder", folder) / _FILE
         try:
             return msgspec.msgpack.decode(unseal(*_FORMAT, read_private(path), path), type=cls)
         except (msgspec.DecodeError, UnicodeError):
@@ -68,7 +73,7 @@ class Identity:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the key, readable only by its owner. An existing key is never replaced."""
         data = seal(*_FORMAT, msgspec.msgpack.encode(self))
-        write_atomically(Path(folder, _FILE), data, overwrite=False)
+        write_atomically(path_of("folder", folder) / _FILE, data, overwrite=False)
 
     @property
     def member(self) -> Member:

@@ -47,6 +47,14 @@ class Joining:
             keyring.enrolling = Enrolling(enrolment_id)
         return keyring.enrolling
 
+    def _open_all(self, topic: Topic, relayed: Relayed, size: int) -> dict[str, memoryview]:
+        """Every size and signature is checked before any proof, because proofs are costly."""
+        bodies = {}
+        for sender, reply in relayed:
+            with _relayed_from(sender):
+                bodies[sender] = topic.open(self._federation.by_id[sender], reply, size)
+        return bodies
+
     def announce(self, request: AnnounceRequest, topic: Topic) -> bytes:
         require(self._identity.id in self._federation.holders, "this member is not a holder")
         with self._record.change() as keyring:
@@ -65,10 +73,9 @@ class Joining:
         )
         require(len(announcements) >= federation.quorum, "fewer announcements than the quorum")
         announced = Topic(AnnounceRequest(federation.digest, request.enrolment).encode())
-        keys = {}
-        for holder, reply in announcements:
+        bodies, keys = self._open_all(announced, announcements, enrolment.ANNOUNCEMENT_SIZE), {}
+        for holder, body in bodies.items():
             with _relayed_from(holder):
-                body = announced.open(federation.by_id[holder], reply, enrolment.ANNOUNCEMENT_SIZE)
                 key = enrolment.verify_announcement(announced.digest, holder, body)
             keys[federation.holder_number(holder)] = key
         with self._record.change() as keyring:
@@ -126,10 +133,7 @@ class Joining:
         holders = [holder for holder, _ in request.announcements]
         number, secret = federation.holder_number(me), int.from_bytes(state.holder_secret)
         size = enrolment.dealing_size(federation.quorum, len(holders))
-        bodies = {}
-        for dealer, reply in request.dealings:
-            with _relayed_from(dealer):
-                bodies[dealer] = dealt_for.open(federation.by_id[dealer], reply, size)
+        bodies = self._open_all(dealt_for, request.dealings, size)
         shares, claims = {me: enrolment.evaluate(polynomial, number)}, {}
         for dealer in bodies.keys() - {me}:
             with _relayed_from(dealer):

@@ -11,6 +11,10 @@ class _Secret(msgspec.Struct, forbid_unknown_fields=True):
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
 
+    def __rich_repr__(self) -> list[tuple[str, object]]:
+        """Rich's tracebacks would use msgspec's, which lists every field."""
+        return []
+
 
 class Enrolling(_Secret):
     """An enrolment under way. The replies are kept so that a repeated request gets the same."""

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, TypeAlias, TypeVar
 
 import msgspec
 
-from vfefl.errors import InvalidMessage, require
+from vfefl.errors import InvalidMessage, check_type, require
 from vfefl.protocol.federation import MAX_HOLDERS, MAX_MEMBERS
 from vfefl.protocol.identity import SIGNATURE_SIZE, Identity, Member
 from vfefl.updates.tensors import Layout
@@ -105,6 +105,22 @@ _STAGES: tuple[type[Request], ...] = (
 )
 
 
+def as_bytes(name: str, message: bytes) -> bytes:
+    """Transports hand over any buffer, and one that they reuse must not change after a check."""
+    return bytes(check_type(name, message, bytes | bytearray | memoryview, "bytes"))
+
+
+def checked_replies(replies: Mapping[str, bytes]) -> dict[str, bytes]:
+    """What a caller's transport returned. None stands for no reply."""
+    check_type("the replies", replies, Mapping, "a mapping from senders to bytes")
+    return {key: as_bytes("a reply", data) for key, data in replies.items() if data is not None}
+
+
+def ask(exchange: Exchange, requests: Mapping[str, bytes]) -> dict[str, bytes]:
+    # A copy, because the transport may use up the mapping as it sends.
+    return checked_replies(exchange(dict(requests)))
+
+
 def digest_of(request: bytes) -> bytes:
     return hashlib.sha256(request).digest()
 
@@ -131,7 +147,7 @@ def _request_stage(request: bytes) -> int:
 
 def stage_of(request: bytes) -> str:
     """One of hello, announce, deal, accept, ciphertext and key-share."""
-    return _STAGES[_request_stage(request)].stage
+    return _STAGES[_request_stage(as_bytes("request", request))].stage
 
 
 def decode_fields(data: memoryview, fields: type[Value]) -> Value:

@@ -28,7 +28,7 @@ class Poll:
         self, replies: Mapping[str, bytes], size: int, check: Check[Value]
     ) -> tuple[dict[str, Value], dict[str, str]]:
         """What `check` made of each valid reply, and why the other replies failed."""
-        senders = [member for member in self.requests if replies.get(member) is not None]
+        senders = [member for member in self.requests if member in replies]
         valid: dict[str, Value] = {}
         failed: dict[str, str] = {}
 

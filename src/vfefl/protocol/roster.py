@@ -1,6 +1,5 @@
 """Which member is behind which address of a transport."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -40,14 +39,18 @@ def _read_greeting(federation: Federation, topic: Topic, address: str, reply: by
 
 
 def identify(
-    federation: Federation, exchange: Exchange, addresses: Iterable[str], epoch: bytes | None
+    federation: Federation,
+    exchange: Exchange,
+    addresses: Iterable[str],
+    epoch: bytes | None,
+    nonce: bytes,
 ) -> Roster:
-    request = HelloRequest(federation.digest, os.urandom(32)).encode()
+    request = HelloRequest(federation.digest, nonce).encode()
     requests, topic = dict.fromkeys(addresses, request), Topic(request)
-    replies, roster = exchange(requests), Roster(needs_enrolment=epoch is None)
+    replies, roster = messages.ask(exchange, requests), Roster(needs_enrolment=epoch is None)
     for address in requests:
         try:
-            require(replies.get(address) is not None, "no reply")
+            require(address in replies, "no reply")
             greeting = _read_greeting(federation, topic, address, replies[address])
             member = greeting.member
             require(member not in roster.addresses, f"{member!r} is already at another address")

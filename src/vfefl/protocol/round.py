@@ -1,6 +1,6 @@
 """The server's side of a round, from the ciphertexts to the step."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from py_arkworks_bls12381 import G2Point
@@ -9,12 +9,18 @@ from vfefl import ccdvfe
 from vfefl.ccdvfe.ciphertext import Ciphertext
 from vfefl.ccdvfe.keyshare import SHARE_SIZE, weighted_commitments
 from vfefl.ccdvfe.statement import Shape
-from vfefl.errors import InputError, RoundSkipped
+from vfefl.errors import InputError, RoundSkipped, check_type
 from vfefl.parallel import using_threads
 from vfefl.proofs.claims import Claim
 from vfefl.protocol.epoch import Epoch
 from vfefl.protocol.federation import Federation
-from vfefl.protocol.messages import CiphertextRequest, Exchange, KeyShareRequest
+from vfefl.protocol.messages import (
+    CiphertextRequest,
+    Exchange,
+    KeyShareRequest,
+    ask,
+    checked_replies,
+)
 from vfefl.protocol.poll import Poll
 from vfefl.updates.rules import Rule
 from vfefl.updates.tally import NO_REPLY, Baseline, RoundResult, check_quorum
@@ -62,6 +68,8 @@ class OpenRound:
         """Verify the ciphertexts, ask the holders for key shares, and decrypt."""
         if self._finished:
             raise InputError("this round is finished, and its weights cannot be chosen again")
+        replies = checked_replies(replies)
+        check_type("exchange", exchange, Callable, "a function")
         self._finished = True
         result: RoundResult[str] = RoundResult(round=self.number)
         with result.recording_skip():
@@ -112,7 +120,7 @@ class OpenRound:
         task = self._poll.topic.digest
         request = KeyShareRequest(federation.digest, epoch.id, self.number, task, weights)
         poll = Poll(federation, request, epoch.holders)
-        replies = exchange(poll.requests)
+        replies = ask(exchange, poll.requests)
         valid, failed = poll.collect(replies, SHARE_SIZE, check)
         result.bytes_received += sum(len(replies[holder]) for holder in valid | failed)
         for holder, reason in failed.items():

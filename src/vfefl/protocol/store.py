@@ -9,8 +9,8 @@ from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 
-from vfefl.errors import StorageError
-from vfefl.storage import read_private, seal, unseal, write_atomically
+from vfefl.errors import StorageError, path_of
+from vfefl.storage import make_private_folder, read_private, seal, unseal, write_atomically
 
 VERSION = 1
 
@@ -22,12 +22,15 @@ class MemoryStore:
 
     def __init__(self, data: bytes | None = None) -> None:
         self.data = data or None
-        self._lock = threading.Lock()
+        self._lock, self._process = threading.Lock(), os.getpid()
 
     def __str__(self) -> str:
         return "the store in memory"
 
     def locked(self) -> AbstractContextManager[object]:
+        if os.getpid() != self._process:
+            # Each copy of the counters would allow the same round once more.
+            raise StorageError(f"{self} cannot be used after a fork: give a folder as the store")
         return self._lock
 
     def read(self) -> bytes | None:
@@ -50,7 +53,7 @@ class FileStore:
 
         lock = FileLock(f"{self._path}.lock", mode=0o600)
         try:
-            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private_folder(self._path.parent)
             lock.acquire()
         except OSError as error:
             raise StorageError(f"cannot lock {self._path}: {error.strerror}") from error
@@ -82,7 +85,8 @@ class Record(Generic[State]):
         if place is None or isinstance(place, MemoryStore):
             self._store = place or MemoryStore()
         else:
-            self._store = FileStore(Path(place, f"{role}-{owner[:8].hex()}.state").absolute())
+            folder = path_of("store", place).absolute()
+            self._store = FileStore(folder / f"{role}-{owner[:8].hex()}.state")
 
     def _decode(self, data: bytes | None) -> State:
         if data is None:

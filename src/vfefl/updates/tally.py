@@ -19,6 +19,7 @@ from vfefl.updates.tensors import (
     as_arrays,
     direction_of,
     layout_of,
+    outlines,
     restore,
 )
 
@@ -82,10 +83,10 @@ class Baseline:
     ) -> None:
         if tensors is None:
             raise InputError("a baseline is required: the server's own update on its root data")
-        arrays = as_arrays(tensors)
         self._tensors = tensors
-        self.layout = layout_of(arrays, server_owned)
+        self.layout = layout_of(outlines(tensors), server_owned)
         self.encoding = Encoding.choose(self.layout.parameters, cipher, clients)
+        arrays = as_arrays(tensors)
         try:
             direction = direction_of(arrays, self.layout)
         except UnusableTensors as error:

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from vfefl.errors import InputError, RoundSkipped
+from vfefl.errors import InputError, RoundSkipped, list_of
 
 Tensors: TypeAlias = Any
 """An array or torch tensor, a mapping of names to them, or a list of them."""
@@ -57,7 +57,7 @@ def _is_torch(value: object) -> bool:
 
 def _is_tensor_list(value: object) -> bool:
     return isinstance(value, list | tuple) and any(
-        isinstance(item, np.ndarray) or _is_torch(item) for item in value
+        hasattr(item, "shape") and not isinstance(item, np.generic) for item in value
     )
 
 
@@ -72,6 +72,8 @@ def _named(tensors: Tensors) -> dict[Any, Any]:
 def _as_array(name: object, value: Any) -> NDArray[Any]:
     if not isinstance(name, str):
         raise UnusableTensors(f"tensor names must be strings, not {type(name).__name__}")
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise UnusableTensors(f"tensor {name!r} has masked entries")
     try:
         if _is_torch(value):
             value = value.detach().cpu().to_dense()
@@ -79,7 +81,7 @@ def _as_array(name: object, value: Any) -> NDArray[Any]:
                 value = value.float()  # NumPy has no bfloat16 or float8
             array = np.asarray(value.numpy(force=True))
         elif isinstance(value, list | tuple):
-            array = np.asarray(value, dtype=np.float64)
+            array = np.asarray(value).astype(np.float64, casting="same_kind")
         else:
             array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError):
@@ -94,6 +96,25 @@ def as_arrays(tensors: Tensors) -> Arrays:
     return {name: _as_array(name, value) for name, value in _named(tensors).items()}
 
 
+def outlines(tensors: Tensors) -> Arrays:
+    """Enough for `layout_of`, without the copies that converting a huge torch model would make."""
+
+    def outline(tensor: Any) -> Any:
+        if not _is_torch(tensor) or tensor.is_nested:
+            return tensor
+        return np.broadcast_to(0.0 if tensor.is_floating_point() else 0, tensor.shape)
+
+    return {name: _as_array(name, outline(tensor)) for name, tensor in _named(tensors).items()}
+
+
+def check_server_owned(server_owned: ServerOwned) -> ServerOwned:
+    """The same choice in a form that lasts: an iterator would be used up by the first round."""
+    if server_owned is None or callable(server_owned):
+        return server_owned
+    names = [server_owned] if isinstance(server_owned, str) else server_owned
+    return frozenset(map(str, list_of("server_owned", names)))
+
+
 def _server_owned_names(names: list[str], server_owned: ServerOwned) -> set[str]:
     if callable(server_owned):
         return set(filter(server_owned, names))
@@ -104,15 +125,19 @@ def _server_owned_names(names: list[str], server_owned: ServerOwned) -> set[str]
                 "recognised: list their positions in server_owned, or pass server_owned=()"
             )
         return {name for name in names if name.endswith(STATISTICS)}
-    listed = {server_owned} if isinstance(server_owned, str) else set(map(str, server_owned))
+    listed = set(server_owned)
     if unknown := listed.difference(names):
         raise InputError(f"server_owned names {min(unknown)!r}, which the model does not have")
     return listed
 
 
+def _is_integer(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "u" or np.can_cast(dtype, np.int64)  # bool and 4-bit types too
+
+
 def layout_of(arrays: Arrays, server_owned: ServerOwned = None) -> Layout:
-    owned = _server_owned_names(list(arrays), server_owned)
-    owned.update(name for name, array in arrays.items() if array.dtype.kind in "biu")
+    owned = _server_owned_names(list(arrays), check_server_owned(server_owned))
+    owned.update(name for name, array in arrays.items() if _is_integer(array.dtype))
     shapes = {name: array.shape for name, array in arrays.items() if name not in owned}
     layout = Layout(shapes, tuple(sorted(owned)))
     if not layout.parameters:
@@ -128,6 +153,7 @@ def _slices(layout: Layout) -> dict[str, slice]:
     return slices
 
 
+@np.errstate(all="ignore")  # whatever the caller has set: the checks here name the tensor
 def direction_of(arrays: Arrays, layout: Layout) -> Direction:
     """Flatten and normalise. Raises UnusableTensors for a wrong, zero or non-finite update."""
     if extra := arrays.keys() - layout.shapes.keys() - set(layout.server_owned):
@@ -140,9 +166,8 @@ def direction_of(arrays: Arrays, layout: Layout) -> Direction:
         if array.shape != shape:
             raise UnusableTensors(f"tensor {name!r} has shape {array.shape}, not {shape}")
         if array.size:
-            wide = np.longdouble if array.dtype == np.longdouble else np.float64
-            with np.errstate(invalid="ignore"):
-                ends = wide(array.min()), wide(array.max())
+            wide = np.longdouble if array.itemsize > 8 else np.float64
+            ends = wide(array.min()), wide(array.max())
             if not np.isfinite(ends).all():
                 raise UnusableTensors(f"tensor {name!r} holds a NaN or an infinity")
             peak = max(peak, -ends[0], ends[1])
@@ -158,11 +183,12 @@ def direction_of(arrays: Arrays, layout: Layout) -> Direction:
 
 def _like(template: Any, array: NDArray[Any]) -> Any:
     if _is_torch(template):
-        array = array.astype(np.float64) if array.dtype == np.longdouble else array
+        array = array.astype(np.float64) if array.itemsize > 8 else array
         return sys.modules["torch"].tensor(array, dtype=template.dtype, device=template.device)
     return array.astype(_as_array("", template).dtype)
 
 
+@np.errstate(all="ignore")
 def restore(direction: Direction, layout: Layout, baseline: Tensors) -> Tensors:
     """The vector in the baseline's structure and dtypes, with the baseline's server-owned part."""
     slices, restored = _slices(layout), {}
@@ -170,9 +196,8 @@ def restore(direction: Direction, layout: Layout, baseline: Tensors) -> Tensors:
         if name not in slices:
             restored[name] = _like(template, _as_array(name, template))
             continue
-        with np.errstate(over="ignore"):
-            values = direction.unit[slices[name]] * direction.length * direction.peak
-            restored[name] = _like(template, values.reshape(layout.shapes[name]))
+        values = direction.unit[slices[name]] * direction.length * direction.peak
+        restored[name] = _like(template, values.reshape(layout.shapes[name]))
         if not np.isfinite(_as_array(name, restored[name])).all():
             raise RoundSkipped(f"the step overflows the dtype of tensor {name!r}")
     if isinstance(baseline, Mapping):
