@@ -137,7 +137,7 @@ class Network:
 
 
 @cache
-def _enrolled(count, quorum):
+def first_enrolment(count, quorum):
     network = Network.create(count, quorum=quorum)
     assert network.server.enrol(network.exchange()) == {}
     return network
@@ -145,4 +145,4 @@ def _enrolled(count, quorum):
 
 def enrolled(count=4, quorum=3, folder=None, **server_options):
     """Enrolment is the slow part, so a process does it once for each size and copies the state."""
-    return _enrolled(count, quorum).copy(folder, **server_options)
+    return first_enrolment(count, quorum).copy(folder, **server_options)
