@@ -6,8 +6,10 @@ Training is one random step, so that the time is aggregation's. This app answers
 same data as vfefl: it is for measuring, not for a node that holds real data.
 """
 
+import copy
 import json
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +62,7 @@ def train(message: Message, context: Context) -> Message:
     return Message(RecordDict({"arrays": trained(message.content["arrays"])}), reply_to=message)
 
 
-def time_secagg(grid: Grid, context: Context, weights: np.ndarray) -> list[float]:
+def time_secagg(grid: Grid, context: Context, weights: np.ndarray) -> float:
     nodes, seconds = len(list(grid.get_node_ids())), []
     workflow = SecAggPlusWorkflow(num_shares=1.0, reconstruction_threshold=2 * nodes // 3 + 1)
 
@@ -71,41 +73,42 @@ def time_secagg(grid: Grid, context: Context, weights: np.ndarray) -> list[float
 
     def check(server_round, parameters, config):
         if abs(parameters[0].mean() - 0.01 * server_round) > 0.002:
-            raise RuntimeError(f"SecAgg+ gave a wrong average in round {server_round}")
+            raise RuntimeError("SecAgg+ gave a wrong average")
 
     strategy = FedAvg(
         fraction_evaluate=0.0,
         initial_parameters=ndarrays_to_parameters([weights]),
         evaluate_fn=check,
     )
-    legacy = LegacyContext(context, ServerConfig(context.run_config["rounds"]), strategy)
-    DefaultWorkflow(timed_round)(grid, legacy)
-    return seconds
+    DefaultWorkflow(timed_round)(grid, LegacyContext(context, ServerConfig(1), strategy))
+    return seconds[0]
 
 
 @server_app.main()
 def main(grid: Grid, context: Context) -> None:
-    config = context.run_config
-    weights, nodes = np.zeros(config["parameters"], np.float32), len(list(grid.get_node_ids()))
+    config, seconds = context.run_config, defaultdict(list)
+    weights = np.zeros(config["parameters"], np.float32)
+    # Flower looks for replies every 3 s and vfefl more often, so SecAgg+ is timed both ways.
+    eager_grid, link = copy.copy(grid), Link(grid, TIMEOUT)
+    eager_grid.send_and_receive = lambda messages, timeout: link.send_and_receive(messages)
+
+    def take_turns(server_round: int, arrays: ArrayRecord) -> None:
+        if server_round and config["secagg"]:
+            seconds["SecAgg+"].append(time_secagg(grid, context, weights))
+            seconds["SecAgg+, polled as vfefl"].append(time_secagg(eager_grid, context, weights))
+
     strategy = vfefl.flower.VerifiedStrategy(
         federation=config["federation"],
         train_baseline=lambda _, arrays: trained(arrays),
         state_dir=config["out"],
         fraction_evaluate=0.0,
     )
-    started = time.monotonic()
-    result = strategy.start(grid, ArrayRecord({"w": Array(weights)}), config["rounds"], TIMEOUT)
-    seconds = {"vfefl": [report.seconds for report in strategy.reports]}
-    seconds["vfefl, outside the rounds"] = [time.monotonic() - started - sum(seconds["vfefl"])]
+    initial = ArrayRecord({"w": Array(weights)})
+    result = strategy.start(grid, initial, config["rounds"], TIMEOUT, evaluate_fn=take_turns)
     moved = result.arrays["w"].numpy().mean() / config["rounds"]
     if any(report.excluded for report in strategy.reports) or not 0.01 < moved < 0.0142:
         raise RuntimeError("vfefl left a node out, or gave a wrong step")
-    if config["secagg"]:
-        seconds["SecAgg+"] = time_secagg(grid, context, weights)
-        # Flower looks for replies every 3 s and vfefl more often, so give SecAgg+ that too.
-        link = Link(grid, TIMEOUT)
-        grid.send_and_receive = lambda messages, timeout=None: link.send_and_receive(messages)
-        seconds["SecAgg+, polled as vfefl polls"] = time_secagg(grid, context, weights)
-    summary = json.dumps({"parameters": len(weights), "nodes": nodes, "seconds": seconds}, indent=2)
+    seconds["vfefl"] = [report.seconds for report in strategy.reports]
+    summary = json.dumps({"parameters": len(weights), "seconds": seconds}, indent=2)
     print(summary)
     Path(config["out"], "result.json").write_text(summary + "\n")
