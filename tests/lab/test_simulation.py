@@ -161,7 +161,7 @@ def test_a_bad_number_is_named(digits, name, value):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"rule": "mean"}, "rule must be one of banded, paper, fedavg"),
+        ({"rule": "mean"}, "rule must be one of banded, paper, tracked, fedavg"),
         ({"attack": "flip"}, "attack must be one of"),
         ({"cipher": "aes"}, "cipher must be one of"),
         ({"malicious": 10}, "malicious"),
@@ -177,3 +177,10 @@ def test_a_bad_number_is_named(digits, name, value):
 def test_a_bad_choice_is_named(digits, quick, options, cause):
     with pytest.raises(InputError, match=cause):
         simulate(digits, **quick, **options)
+
+
+def test_the_server_steps_by_a_running_mean_of_the_aggregates(digits, quick):
+    own = nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
+    ones = PlaintextRule("ones", lambda updates, context: np.ones(650))
+    _, model = simulate(digits, model=own, rule=ones, server_momentum=0.5, step_size=2, **quick)
+    torch.testing.assert_close(model[1].bias, own[1].bias + 2 * (0.5 + 0.75))

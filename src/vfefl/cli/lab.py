@@ -11,8 +11,8 @@ from vfefl import lab
 from vfefl.errors import InputError
 
 _RULES = (
-    "banded, paper, or a plaintext baseline: fedavg, krum, multi-krum, median, trimmed-mean, "
-    "fltrust"
+    "banded, paper, tracked, or a plaintext baseline: fedavg, krum, multi-krum, median, "
+    "trimmed-mean, fltrust"
 )
 _ATTACKS = (
     "none, gaussian, scaling, label-flip, adaptive, adaptive-level, adaptive-above, "
@@ -48,6 +48,7 @@ _SHARED: dict[str, dict[str, tuple[Any, str]]] = {
         "learning_rate": (float, "The first round's rate, which falls to a twentieth."),
         "momentum": (float, "SGD momentum within a round."),
         "step_size": (float, "What the server multiplies each aggregate by."),
+        "server_momentum": (float, "The share of its last step that the server keeps."),
         "evaluate_every": (int, "Test the model every this many rounds. Default: 1."),
     },
     "Machine": {

@@ -1,5 +1,6 @@
 """One interface over our protocol and the plaintext baselines."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol, TypeAlias
@@ -13,17 +14,22 @@ from vfefl.lab.faults import Faults
 from vfefl.lab.settings import Settings, choose, name_of
 from vfefl.local import LocalFederation
 from vfefl.updates.encoding import MAX_WEIGHT, SCORE_UNIT
-from vfefl.updates.rules import RULES, Rule, assign_weights
+from vfefl.updates.rules import RULES, Rule, Tracked, assign_weights
 from vfefl.updates.tally import NO_REPLY, RoundResult
 
 RuleChoice: TypeAlias = str | Rule | PlaintextRule
-ALL_RULES: dict[str, Rule | PlaintextRule] = {**RULES, **BASELINES}
+ALL_RULES: dict[str, Rule | PlaintextRule] = {**RULES, "tracked": Tracked(), **BASELINES}
 
 
 def resolve_rule(rule: RuleChoice) -> tuple[str, Rule | PlaintextRule]:
     if isinstance(rule, PlaintextRule):
         return rule.name, rule
     return (name_of(rule), rule) if callable(rule) else (rule, choose("rule", rule, ALL_RULES))
+
+
+def _unshared(rule: Rule) -> Rule:
+    """A rule with a memory must not carry it from one run, or one preview, into the next."""
+    return copy.deepcopy(rule) if isinstance(rule, Tracked) else rule
 
 
 class Defence(Protocol):
@@ -35,8 +41,10 @@ class Defence(Protocol):
 
 
 class ProtocolDefence:
-    def __init__(self, federation: LocalFederation, rule: Rule, crowd: int) -> None:
-        self._federation, self._rule, self._crowd = federation, rule, crowd
+    def __init__(self, federation: LocalFederation, rule: Rule) -> None:
+        """`rule` is the attackers' copy. It hears the same scores as the server's."""
+        self._federation, self._rule = federation, rule
+        self._crowd = federation.federation.crowd
 
     def aggregate(self, updates: Floats, baseline: Floats, faults: Faults) -> RoundResult[int]:
         def intercept(stage: str, client: int, data: bytes) -> bytes | None:
@@ -45,11 +53,14 @@ class ProtocolDefence:
             return None if stage == "key-share" and client in faults.leaving else data
 
         sent = [None if client in faults.absent else row for client, row in enumerate(updates)]
-        return self._federation.aggregate(sent, baseline=baseline, intercept=intercept)
+        result = self._federation.aggregate(sent, baseline=baseline, intercept=intercept)
+        if isinstance(self._rule, Tracked) and len(result.scores) >= self._crowd:
+            self._rule(np.array(list(result.scores.values())), result.scores)
+        return result
 
     def preview(self, updates: Floats, baseline: Floats) -> Floats:
         scores = np.floor(np.nan_to_num(cosines(updates, baseline)) * SCORE_UNIT).astype(int)
-        weights = assign_weights(self._rule, dict(enumerate(scores)), self._crowd)
+        weights = assign_weights(_unshared(self._rule), dict(enumerate(scores)), self._crowd)
         lengths = np.linalg.norm(updates, axis=1)
         factors = np.array(list(weights.values()), np.float32) / np.where(lengths > 0, lengths, 1)
         total: Floats = factors @ updates
@@ -104,13 +115,11 @@ def open_defence(
     if isinstance(rule, PlaintextRule):
         yield PlaintextDefence(rule, sizes, settings.attackers)
         return
-    crowd = max(3, settings.clients // 3)
     with LocalFederation(
         clients=settings.clients,
-        rule=rule,
+        rule=_unshared(rule),
         cipher=settings.cipher,
-        crowd=crowd,
         workers=workers,
         plaintext=settings.plaintext,
     ) as federation:
-        yield ProtocolDefence(federation, rule, crowd)
+        yield ProtocolDefence(federation, _unshared(rule))

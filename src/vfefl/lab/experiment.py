@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from vfefl.errors import RoundSkipped, whole_number
+from vfefl.errors import RoundSkipped
 from vfefl.lab.attacks import NO_ATTACK, AttackChoice, View, resolve_attack
 from vfefl.lab.baselines import Floats, PlaintextRule
 from vfefl.lab.data.examples import Data, Examples
@@ -23,6 +23,7 @@ from vfefl.lab.models import Model, build_model
 from vfefl.lab.records import Round, Run, Setup
 from vfefl.lab.settings import Settings, name_of
 from vfefl.lab.training import Trainer, learning_rate
+from vfefl.parallel import resolve_workers
 from vfefl.updates.encoding import Encoding
 from vfefl.updates.tally import RoundResult
 
@@ -64,7 +65,7 @@ class Experiment:
         settings: Settings,
         workers: int | None = None,
     ) -> None:
-        self._workers = None if workers is None else whole_number("workers", workers, 1, 1024)
+        self._workers = resolve_workers(workers)
         self._data, self.settings = data, settings
         rule_name, self._rule = resolve_rule(rule)
         self._attack = resolve_attack(attack)

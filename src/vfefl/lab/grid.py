@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from vfefl.errors import InputError
+from vfefl.errors import InputError, path_of
 from vfefl.lab import outputs
 from vfefl.lab.attacks import AttackChoice, resolve_attack
 from vfefl.lab.console import Display
@@ -125,7 +125,7 @@ def compare(
     first = next(iter(cells.values()))
     setup = Experiment(data, model, first.rule, first.attack, first.settings, workers).run.setup
     display = Display(quiet=not verbose)
-    resuming = out is not None and Path(out, outputs.RUNS).is_dir()
+    resuming = out is not None and (path_of("out", out) / outputs.RUNS).is_dir()
     must_lack = [outputs.RESULT, *(() if resuming else outputs.REPORTS)]
     with nullcontext() if out is None else outputs.claim(out, must_lack) as folder:
         done = _stored_runs(folder, setup) if folder else {}

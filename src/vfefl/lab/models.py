@@ -78,7 +78,7 @@ MODELS: dict[str, Callable[[Data], nn.Module]] = {
     "mlp": mlp,
     "small-cnn": partial(cnn, widths=(8, 16), hidden=32, batch_norm=False),
     "cnn": partial(cnn, widths=(16, 32), hidden=64, batch_norm=True),
-    "deep-cnn": partial(cnn, widths=(32, 32, 64), hidden=64, batch_norm=True),
+    "deep-cnn": partial(cnn, widths=(16, 32, 64), hidden=128, batch_norm=True),
 }
 
 

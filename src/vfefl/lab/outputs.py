@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from vfefl.errors import InputError, StorageError
+from vfefl.errors import InputError, StorageError, path_of
 from vfefl.lab.records import Run
 from vfefl.storage import write_atomically
 
@@ -27,7 +27,7 @@ Row = dict[str, Any]
 @contextmanager
 def claim(out: str | os.PathLike[str], must_lack: Iterable[str]) -> Iterator[Path]:
     """Make the folder and keep other runs out of it. Earlier results are never replaced."""
-    folder = Path(out)
+    folder = path_of("out", out)
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)

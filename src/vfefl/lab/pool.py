@@ -1,7 +1,6 @@
 """Independent jobs on worker processes that end with their parent."""
 
 import os
-import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
@@ -11,6 +10,8 @@ from typing import Any, TypeVar
 import loky
 
 from vfefl.errors import VfeflError
+from vfefl.parallel import resolve_workers
+from vfefl.workers import leave_interrupts_to_parent
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -28,7 +29,7 @@ def _start(work: Callable[[Any], Any], parent: int) -> None:
     """`work` holds the data set, so it is sent once for each worker and not for each job."""
     global _work
     _work = work
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the parent ends the workers
+    leave_interrupts_to_parent()
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
 
 
@@ -41,7 +42,7 @@ def results_of(
     work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None
 ) -> Iterator[Iterator[Result]]:
     """The results as they finish. With one worker, the jobs run in this process."""
-    workers = min(len(jobs), workers or loky.cpu_count())
+    workers = min(len(jobs), resolve_workers(workers))
     if workers <= 1:
         yield map(work, jobs)
         return

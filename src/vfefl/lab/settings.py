@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from numbers import Real
 from typing import Any, TypeVar
 
-from vfefl.errors import InputError, whole_number
+from vfefl.errors import InputError, check_type, whole_number
 
 Choice = TypeVar("Choice")
 
@@ -37,6 +37,8 @@ class Settings:
     momentum: float = 0.0
     step_size: float = 1.0
     """What the server multiplies each aggregate by."""
+    server_momentum: float = 0.0
+    """The server steps by a running mean of the aggregates, which keeps this share each round."""
     root_size: int = 100
     dirichlet: float | None = None
     """The concentration of a split skewed by class. None means an even split."""
@@ -53,6 +55,8 @@ class Settings:
     """Fixes the data and the training, never keys, noise or proofs."""
 
     def __post_init__(self) -> None:
+        check_type("plaintext", self.plaintext, bool, "True or False")
+        check_type("device", self.device, str, "a name, such as cpu or cuda")
         for name, (low, high) in _COUNTS.items():
             self._set(name, whole_number(name, getattr(self, name), low, high))
         if self.malicious is not None:
@@ -65,7 +69,7 @@ class Settings:
             if not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, not {value!r}")
             self._set(name, float(value))
-        for name in ("momentum", "dropout"):
+        for name in ("momentum", "server_momentum", "dropout"):
             value = getattr(self, name)
             if not (isinstance(value, Real) and 0 <= float(value) < 1):
                 raise InputError(f"{name} must be at least 0 and below 1, not {value!r}")

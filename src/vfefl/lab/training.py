@@ -48,6 +48,7 @@ class Trainer:
         if not self._parameters:
             raise InputError("the model has no trainable parameter")
         self.weights = self._flattened()
+        self._velocity = np.zeros_like(self.weights)
 
     def _check_fit(self, data: Data) -> None:
         sample = data.train.inputs[:2]
@@ -102,7 +103,9 @@ class Trainer:
     @torch.no_grad()
     def step(self, update: Vector, root: Examples) -> None:
         """Move the model, then measure the BatchNorm statistics of its new weights."""
-        self.weights = self.weights + np.float32(self._settings.step_size) * update
+        kept = np.float32(self._settings.server_momentum)
+        self._velocity = kept * self._velocity + (np.float32(1) - kept) * update
+        self.weights = self.weights + np.float32(self._settings.step_size) * self._velocity
         self._load_weights()
         self.model.eval()
         momenta = {m: m.momentum for m in self.model.modules() if isinstance(m, _BatchNorm)}

@@ -1,6 +1,6 @@
 """Rules turn the accepted clients' cosines with the baseline into weights."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -29,6 +29,29 @@ def banded(cosines: NDArray[np.float64]) -> NDArray[np.float64]:
     return weights * ceiling / np.maximum(cosines, ceiling)
 
 
+class Tracked:
+    """`banded`, less for a client whose mean cosine over all rounds lags the best clients'.
+
+    The yardstick is the upper quartile, which stays honest when most clients are not. Use one
+    instance for one training run. Its memory is not stored, so a restarted server begins afresh.
+    """
+
+    def __init__(self) -> None:
+        self._history: dict[Hashable, tuple[float, int]] = {}
+
+    def __call__(
+        self, cosines: NDArray[np.float64], clients: Iterable[Hashable] | None = None
+    ) -> NDArray[np.float64]:
+        """Record a round and weigh it. Without `clients`, they are known by position."""
+        means = np.empty(len(cosines))
+        for place, client in enumerate(range(len(cosines)) if clients is None else clients):
+            total, rounds = self._history.get(client, (0.0, 0))
+            total, rounds = self._history[client] = total + float(cosines[place]), rounds + 1
+            means[place] = total / rounds
+        enough = float(np.quantile(means, 0.75)) / 2
+        return banded(cosines) * (np.clip(means / enough, 0.0, 1.0) if enough > 0 else 1.0)
+
+
 RULES: dict[str, Rule] = {"banded": banded, "paper": paper}
 
 
@@ -44,7 +67,9 @@ def assign_weights(rule: Rule, scores: Mapping[Key, int], crowd: int) -> dict[Ke
     """Integer weights, clipped so that no client holds more than 1/crowd of their sum."""
     if len(scores) < crowd:
         raise RoundSkipped(f"{len(scores)} updates were accepted, and the crowd is {crowd}")
-    raw = np.asarray(rule(np.array(list(scores.values())) / SCORE_UNIT), dtype=np.float64)
+    cosines = np.array(list(scores.values())) / SCORE_UNIT
+    chosen = rule(cosines, scores) if isinstance(rule, Tracked) else rule(cosines)
+    raw = np.asarray(chosen, dtype=np.float64)
     if raw.shape != (len(scores),) or not np.isfinite(raw).all() or (raw < 0).any():
         raise InputError("the rule must return one finite, non-negative weight for each cosine")
     weights = np.rint(raw / (raw.max() or 1.0) * MAX_WEIGHT).astype(int)

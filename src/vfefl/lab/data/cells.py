@@ -19,7 +19,7 @@ _NUMBERS = {decimal: _number_pattern(decimal, group) for decimal, group in _GROU
 
 def tidy(cell: str) -> str:
     """One spelling for cells that differ only in case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("\0", " ").split())
 
 
 def is_missing(cell: str) -> bool:
@@ -29,6 +29,8 @@ def is_missing(cell: str) -> bool:
 def number(cell: str, decimal: str) -> float | None:
     """The value of a tidy cell whose decimal mark is `decimal`, or None if it is no number."""
     text = cell.replace("\N{MINUS SIGN}", "-").strip(_UNITS)
+    if text.startswith("(") and text.endswith(")"):  # an accountant's negative
+        text = "-" + text[1:-1].strip(_UNITS)
     if not _NUMBERS[decimal].fullmatch(text):
         return None
     return float(re.sub(f"[{_GROUPING[decimal]} ']", "", text).replace(decimal, "."))

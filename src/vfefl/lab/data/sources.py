@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from vfefl.errors import InputError
+from vfefl.errors import InputError, path_of
 from vfefl.lab.data.examples import Data
 from vfefl.lab.data.images import read_cifar, read_idx
 from vfefl.lab.settings import Settings
 
-_GREY = Settings(rounds=40, local_steps=25, learning_rate=0.05, momentum=0.9, root_size=200)
+_FOR_IMAGES = Settings(
+    rounds=40, local_steps=25, learning_rate=0.05, momentum=0.9, server_momentum=0.5, root_size=200
+)
 _IMAGES = {
-    "mnist": (read_idx, "cnn", _GREY),
-    "fashion-mnist": (read_idx, "cnn", _GREY),
-    "cifar10": (read_cifar, "deep-cnn", _GREY),
+    "mnist": (read_idx, "deep-cnn", _FOR_IMAGES.changed(server_momentum=0.7)),
+    "fashion-mnist": (read_idx, "cnn", _FOR_IMAGES),
+    "cifar10": (read_cifar, "deep-cnn", _FOR_IMAGES.changed(server_momentum=0.7, local_steps=15)),
 }
 DATASETS = ("digits", "breast-cancer", *_IMAGES)
 
@@ -44,7 +46,7 @@ def load_data(
     ignore: Collection[str] = (),
 ) -> Data:
     """A named data set, or a CSV file whose column `label` holds the classes."""
-    name = os.fspath(dataset)
+    name = str(path_of("dataset", dataset))
     if data_dir is not None and name not in _IMAGES:
         raise InputError(f"--data-dir is for {', '.join(_IMAGES)}, and the dataset is {name!r}")
     if name not in DATASETS:
@@ -62,7 +64,9 @@ def load_data(
 
         data_dir = fetch(name)
     read, model, settings = _IMAGES[name]
-    return Data.of(*read(Path(data_dir), name), name=name, model=model, settings=settings)
+    return Data.of(
+        *read(path_of("data_dir", data_dir), name), name=name, model=model, settings=settings
+    )
 
 
 def as_data(data: Data | str) -> Data:
