@@ -40,6 +40,7 @@ def render(runs: Sequence[Run]) -> str:
     )
     return environment.get_template("report.html.jinja").render(
         setup=runs[0].setup,
+        attackers=max(len(run.attackers) for run in runs),
         seeds=sorted({run.seed for run in runs}),
         unfinished=[run for run in runs if not run.complete],
         summary=summary,
