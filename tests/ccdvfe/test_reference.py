@@ -1,16 +1,21 @@
 """The package agrees with a second implementation of the specification."""
 
 import secrets
+import struct
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import wire
 from reference.groups import P, inner
 from reference.rounds import Stage
 from reference.sizes import Sizes
 
+from vfefl import Federation, Identity
 from vfefl.ccdvfe.statement import Shape
 from vfefl.updates.encoding import MAX_PARAMETERS, Encoding
+from vfefl.updates.tensors import model_digest
 
 
 @pytest.mark.parametrize(
@@ -46,3 +51,16 @@ def test_sizes_do_not_depend_on_floating_point(data, cipher):
     ours, theirs = Encoding(parameters, cipher), Sizes(parameters, cipher)
     for name in ("length", "rows", "sigma", "bound", "scale"):
         assert getattr(ours, name) == getattr(theirs, name)
+
+
+def test_the_federations_digest_is_as_specified():
+    members = [Identity.generate(name).member for name in ("a", "b.2", "c@d")]
+    federation = Federation.create('Zürich "A/B" \\ 😀', members)
+    assert federation.digest == wire.federation_digest(federation)
+
+
+def test_the_models_digest_is_as_specified():
+    model = {"b": np.array([[1, 2], [3, 4]]).T, "a": np.float32(0.5)}
+    first = b"\x92\xa1a\x90" + struct.pack("<d", 0.5)
+    second = b"\x92\xa1b\x92\x02\x02" + struct.pack("<4d", 1, 3, 2, 4)
+    assert model_digest(model) == wire.sha256(first + second)
