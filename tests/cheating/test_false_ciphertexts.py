@@ -3,8 +3,9 @@
 import secrets
 
 import pytest
+from py_arkworks_bls12381 import G1Point
 from reference import cheats
-from reference.groups import P, little, numbers_of, off_subgroup_point
+from reference.groups import P, little, numbers_of
 from reference.rounds import Stage
 
 from vfefl import InvalidMessage
@@ -65,11 +66,16 @@ def test_a_scalar_has_one_encoding(stage, honest):
 
 
 def test_a_commitment_outside_the_subgroup_is_refused(stage):
-    def leave_subgroup(e):
-        e.commitments[1] += off_subgroup_point()
+    def add_point_of_order_three(e):
+        e.commitments[1] += G1Point.from_xy_bytes_unchecked_le(little([0, 2], 48))
 
-    message = stage.by_reference(SECRET, commitments=leave_subgroup).message
-    assert_refused(stage, message, "a point is outside the subgroup")
+    message, reasons = stage.by_reference(SECRET, commitments=add_point_of_order_three).message, []
+    # The batch's random weights would miss that point one time in three.
+    for _ in range(30):
+        with pytest.raises(InvalidMessage) as refusal:
+            stage.verify(SECRET, message)
+        reasons.append(str(refusal.value))
+    assert set(reasons) == {"a point is outside the subgroup"}
 
 
 def test_a_short_proof_is_refused(stage, honest):
