@@ -1,6 +1,9 @@
 """Clients that run in this process or in a pool of others. Their state travels with each job."""
 
+import os
 import signal
+import threading
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +38,20 @@ class _Job:
 
 def leave_interrupts_to_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def follow_parent(parent: int) -> None:
+    """A worker's start: leave Ctrl-C to the parent, and end if the parent is killed."""
+    leave_interrupts_to_parent()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    # On Windows the parent's id stays the same after its end.
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
 
 
 class ClientPool:
@@ -78,7 +95,7 @@ class ClientPool:
 
         if self._executor is None:
             self._executor = ProcessPoolExecutor(
-                self._processes, initializer=leave_interrupts_to_parent
+                self._processes, initializer=follow_parent, initargs=(os.getpid(),)
             )
         try:
             futures = [self._executor.submit(_Job.run, job) for job in jobs]

@@ -8,7 +8,7 @@ import numpy as np
 
 from vfefl import ccdvfe
 from vfefl.algebra.curve import FIELD
-from vfefl.errors import InputError, InvalidMessage, check_type, require
+from vfefl.errors import InputError, check_type, require
 from vfefl.parallel import resolve_workers, using_threads
 from vfefl.proofs.transcript import decode_all
 from vfefl.protocol import messages
@@ -101,8 +101,6 @@ class Client:
                 return self._joining.accept(fields, topic)
             if isinstance(fields, KeyShareRequest):
                 return self._share(fields, topic)
-        if not isinstance(fields, CiphertextRequest):
-            raise InvalidMessage("not a request")
         try:
             return self._encrypt(fields, topic, update, model)
         except UnusableTensors as error:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from typing import Annotated, ClassVar, TypeAlias, TypeVar
+from typing import Annotated, ClassVar, TypeAlias, TypeVar, get_args
 
 import msgspec
 
@@ -95,14 +95,16 @@ class Greeting(Fields, frozen=True):
     epochs: tuple[Digest, ...]
 
 
-_STAGES: tuple[type[Request], ...] = (
-    HelloRequest,
-    AnnounceRequest,
-    DealRequest,
-    AcceptRequest,
-    CiphertextRequest,
-    KeyShareRequest,
+AnyRequest: TypeAlias = (
+    HelloRequest
+    | AnnounceRequest
+    | DealRequest
+    | AcceptRequest
+    | CiphertextRequest
+    | KeyShareRequest
 )
+_STAGES: tuple[type[AnyRequest], ...] = get_args(AnyRequest)
+"""In the order of their numbers on the wire."""
 
 
 def as_bytes(name: str, message: bytes) -> bytes:
@@ -161,7 +163,7 @@ def decode_fields(data: memoryview, fields: type[Value]) -> Value:
     return value
 
 
-def decode_request(request: bytes) -> Request:
+def decode_request(request: bytes) -> AnyRequest:
     return decode_fields(memoryview(request)[HEADER_SIZE:], _STAGES[_request_stage(request)])
 
 

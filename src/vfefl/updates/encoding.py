@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vfefl.errors import InputError
+from vfefl.parallel import pieces
 
 RING_DEGREE = 2048
 RING_MODULUS = 2**48 - 59
@@ -16,6 +17,8 @@ MAX_WEIGHT = 127
 SCORE_UNIT = 1024
 CIPHERS = ("auto", "pairing", "lattice")
 MAX_PARAMETERS = {"pairing": 1_000_000, "lattice": 130_000_000}
+ENTRIES_AT_ONCE = 1 << 16
+"""Arithmetic goes in slices of this length, so that no temporary is as large as the model."""
 _LARGEST_AUTO_PAIRING = 1024
 
 
@@ -97,7 +100,8 @@ class Encoding:
 
     def _rounded(self, unit: NDArray[np.float64], norm: float, dtype: str) -> NDArray[Any]:
         padded = np.zeros(self.size, dtype=dtype)
-        np.rint(unit * norm, out=padded[: self.parameters], casting="unsafe")
+        for part in pieces(self.parameters, ENTRIES_AT_ONCE):
+            np.rint(unit[part] * norm, out=padded[part], casting="unsafe")
         return padded.reshape(self.rows, self.length)
 
     def encode_update(self, unit: NDArray[np.float64]) -> NDArray[np.int64]:

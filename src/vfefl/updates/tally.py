@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from vfefl.errors import InputError, RoundSkipped
 from vfefl.updates.encoding import SCORE_UNIT, Encoding, Yardstick
 from vfefl.updates.rules import Rule, assign_weights
 from vfefl.updates.tensors import (
+    Direction,
     ServerOwned,
     Tensors,
     UnusableTensors,
@@ -92,14 +93,14 @@ class Baseline:
         except UnusableTensors as error:
             raise RoundSkipped(f"the baseline is unusable: {error}") from None
         self.yardstick = Yardstick(self.encoding, self.encoding.encode_baseline(direction.unit))
-        self._magnitude = replace(direction, unit=np.empty(0))
+        self._length, self._peak = direction.length, direction.peak
 
     def rescale(self, total: NDArray[np.int64], weights: list[int]) -> Tensors:
         """The weighted sum at the baseline's norm, in the baseline's structure."""
-        unit = total.reshape(-1)[: self.encoding.parameters].astype(np.float64)
-        length = math.sqrt(np.einsum("i,i", unit, unit))
-        noise = self.encoding.sigma * math.sqrt(len(unit) * sum(y * y for y in weights))
+        entries = total.reshape(-1)[: self.encoding.parameters]
+        length = math.sqrt(np.einsum("i,i", entries, entries, dtype=np.float64))
+        noise = self.encoding.sigma * math.sqrt(len(entries) * sum(y * y for y in weights))
         if length <= 4 * noise:
             raise RoundSkipped("the updates cancel, and their sum is no longer than its noise")
-        unit /= length
-        return restore(replace(self._magnitude, unit=unit), self.layout, self._tensors)
+        step = Direction(entries, self._length / length, self._peak)
+        return restore(step, self.layout, self._tensors)

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vfefl.errors import InputError, RoundSkipped, list_of
+from vfefl.parallel import pieces
+from vfefl.updates.encoding import ENTRIES_AT_ONCE
 
 Tensors: TypeAlias = Any
 """An array or torch tensor, a mapping of names to them, or a list of them."""
@@ -45,7 +47,7 @@ class Layout(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields
 class Direction:
     """The vector `unit * length * peak`, in factors that cannot overflow or underflow."""
 
-    unit: NDArray[np.float64]
+    unit: NDArray[Any]
     length: float
     peak: np.floating[Any]
 
@@ -181,11 +183,27 @@ def direction_of(arrays: Arrays, layout: Layout) -> Direction:
     return Direction(unit, length, peak)
 
 
-def _like(template: Any, array: NDArray[Any]) -> Any:
+def _copy(name: str, tensor: Any) -> Any:
+    if _is_torch(tensor):
+        return tensor.detach().clone()
+    return _as_array(name, tensor).copy()
+
+
+def _stretched(name: str, template: Any, direction: Direction, place: slice) -> Any:
+    """This part of the vector, as a tensor like `template`."""
+    entries = direction.unit[place]
     if _is_torch(template):
-        array = array.astype(np.float64) if array.itemsize > 8 else array
-        return sys.modules["torch"].tensor(array, dtype=template.dtype, device=template.device)
-    return array.astype(_as_array("", template).dtype)
+        torch = sys.modules["torch"]
+        flat = torch.empty(len(entries), dtype=template.dtype, device=template.device)
+    else:
+        template = _as_array(name, template)
+        flat = np.empty(len(entries), dtype=template.dtype)
+    for part in pieces(len(entries), ENTRIES_AT_ONCE):
+        values = entries[part] * direction.length * direction.peak
+        flat[part] = torch.from_numpy(values.astype(np.float64)) if _is_torch(flat) else values
+        if not np.isfinite(_as_array(name, flat[part])).all():
+            raise RoundSkipped(f"the step overflows the dtype of tensor {name!r}")
+    return flat.reshape(template.shape)
 
 
 @np.errstate(all="ignore")
@@ -193,13 +211,10 @@ def restore(direction: Direction, layout: Layout, baseline: Tensors) -> Tensors:
     """The vector in the baseline's structure and dtypes, with the baseline's server-owned part."""
     slices, restored = _slices(layout), {}
     for name, template in _named(baseline).items():
-        if name not in slices:
-            restored[name] = _like(template, _as_array(name, template))
-            continue
-        values = direction.unit[slices[name]] * direction.length * direction.peak
-        restored[name] = _like(template, values.reshape(layout.shapes[name]))
-        if not np.isfinite(_as_array(name, restored[name])).all():
-            raise RoundSkipped(f"the step overflows the dtype of tensor {name!r}")
+        if name in slices:
+            restored[name] = _stretched(name, template, direction, slices[name])
+        else:
+            restored[name] = _copy(name, template)
     if isinstance(baseline, Mapping):
         return restored
     if _is_tensor_list(baseline):
