@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from network import dropping, enrolled, relative_error, sample_updates
 
-from vfefl import InputError, InvalidMessage
+from vfefl import InputError, InvalidMessage, LocalFederation
 
 
 @pytest.mark.parametrize(("cipher", "size"), [("pairing", 40), ("lattice", 5000)])
@@ -56,6 +56,17 @@ def test_no_share_is_asked_for_without_a_crowd():
     assert (result.update, result.reason) == (None, "2 updates were accepted, and the crowd is 3")
     assert result.excluded == {"m0": "sent no update", "m1": "sent no update"}
     assert {stage for stage, _ in network.requests} == {"ciphertext"}
+
+
+def test_updates_that_cancel_change_nothing_in_either_mode():
+    network, updates = enrolled(rule=np.ones_like), [[0.0, 1], [0.0, -1], [0.0, 2], [0.0, -2]]
+    plain = LocalFederation(4, plaintext=True, rule=np.ones_like)
+    for result in (
+        network.round([1.0, 0], dict(zip(network.ids, updates, strict=True))),
+        plain.aggregate(updates, baseline=[1.0, 0]),
+    ):
+        assert result.update is None
+        assert result.reason.startswith("the updates cancel")
 
 
 def test_a_restart_keeps_the_keys_and_refuses_the_old_round(tmp_path):
