@@ -199,3 +199,34 @@ with vfefl.LocalFederation(3, workers=1) as federation:
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout == "[6. 8.]\n", run.stderr
+
+
+def test_a_state_dict_of_hundreds_of_mixed_tensors_goes_through_encryption(encrypted):
+    import torch
+
+    forms = [
+        lambda a: torch.tensor(a).bfloat16(),
+        lambda a: torch.nn.Parameter(torch.tensor(a).float()),
+        lambda a: a.astype(">f2"),
+        lambda a: a.astype("g")[::-1],
+    ]
+
+    def state(vector):
+        tensors = {np.str_(f"w{i}"): forms[i % 4](vector[i : i + 1]) for i in range(16)}
+        return tensors | {f"empty{i}": np.ones((0, i)) for i in range(300)}
+
+    baseline = state(BASELINE)
+    result = encrypted.aggregate(map(state, UPDATES.values()), baseline=baseline, model=baseline)
+    assert [(name, t.shape, t.dtype) for name, t in result.update.items()] == [
+        (name, t.shape, t.dtype) for name, t in baseline.items()
+    ]
+    step = [float(result.update[f"w{i}"][0]) for i in range(16)]
+    assert relative_error(step, expected_step(BASELINE, UPDATES, result.weights)) < 0.01
+
+
+def test_a_thousand_clients_have_ten_holders():
+    baseline, updates = sample_updates(range(1000))
+    with LocalFederation(1000, plaintext=True) as federation:
+        result = federation.aggregate(list(updates.values()), baseline=baseline)
+    assert (len(federation.federation.holders), federation.federation.quorum) == (10, 7)
+    assert relative_error(result.update, expected_step(baseline, updates, result.weights)) < 0.01

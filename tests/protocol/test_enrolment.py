@@ -5,6 +5,7 @@ from network import SERVER, Network, dropping, enrolled, sample_updates
 from vfefl import EnrolmentError, InputError, InvalidMessage
 from vfefl.protocol.keyring import MAX_EPOCHS, EpochKeys, Keyring
 from vfefl.protocol.messages import decode_request
+from vfefl.protocol.store import MemoryStore
 
 STEPS = {"announce": "announcement", "deal": "dealing", "accept": "confirmation"}
 
@@ -72,6 +73,20 @@ def test_enrolling_again_draws_fresh_secrets_and_repeats_change_nothing():
     assert (old.last_encrypted, new.last_encrypted, new.last_answered) == (1, 2, 2)
     assert old.secret != new.secret
     assert keyring(network, "m0").enrolling is None
+
+
+def test_enrolling_again_mends_lost_stores_and_a_far_later_round():
+    network = enrolled()
+    baseline, updates = sample_updates(network.ids)
+    request = decode_request(network.server.open_round(baseline).requests["m0"])
+    far = msgspec.structs.replace(request, round=2**63 - 1).encode()
+    network.client("m0").respond(far, update=updates["m0"])
+    network.stores |= {"m1": MemoryStore(), SERVER: MemoryStore()}
+    network.restart_server()
+
+    assert network.server.enrol(network.exchange()) == {}
+    result = network.round(baseline, updates)
+    assert (result.round, result.reason, result.excluded) == (1, None, {})
 
 
 def test_a_holder_erases_its_key_when_an_accept_fails():

@@ -33,7 +33,7 @@ attempt(10**12, None)
 
 @pytest.mark.parametrize(
     ("parameters", "clients"),
-    [(130_000_000, 100), (100_000_000, 200), (11_000_000, 600), (1_000_000, 2000)],
+    [(130_000_000, 180), (100_000_000, 200), (11_000_000, 600), (1_000_000, 2000)],
 )
 def test_the_stated_sizes_are_inside_the_limits(parameters, clients):
     assert Encoding.choose(parameters, "auto", clients).cipher == "lattice"

@@ -103,7 +103,8 @@ def test_extreme_magnitudes_neither_overflow_nor_vanish(dtype, end):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "large"), [("f2", 6e4), ("f8", 1.7e308), (torch.bfloat16, 3e38), (torch.float16, 6e4)]
+    ("dtype", "large"),
+    [("f2", 6e4), ("f8", 1.7e308), (torch.bfloat16, 3e38), (torch.float8_e4m3fn, 400.0)],
 )
 def test_a_step_that_its_dtype_cannot_hold_is_skipped(dtype, large):
     result = aggregate([np.eye(4)[0]] * 3, {"update": cast(np.full(4, large), dtype)})

@@ -24,7 +24,7 @@ def check_member_id(member_id: str) -> str:
         raise InputError(
             f"a member id is 1 to 64 ASCII letters, digits or '_.@-', not {member_id!r}"
         )
-    return member_id
+    return str(member_id)
 
 
 class Member(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -60,14 +60,14 @@ class Identity:
 
     @classmethod
     def generate(cls, member_id: str) -> Self:
-        return cls(member_id, os.urandom(_SECRET_SIZE))
+        return cls(check_member_id(member_id), os.urandom(_SECRET_SIZE))
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         path = path_of("folder", folder) / _FILE
         try:
             return msgspec.msgpack.decode(unseal(*_FORMAT, read_private(path), path), type=cls)
-        except (msgspec.DecodeError, UnicodeError):
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
             raise StorageError(f"{path} is damaged") from None
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -95,7 +95,8 @@ def _as_array(name: object, value: Any) -> NDArray[Any]:
 
 def as_arrays(tensors: Tensors) -> Arrays:
     """Name every tensor and view it as a NumPy array."""
-    return {name: _as_array(name, value) for name, value in _named(tensors).items()}
+    # msgspec cannot encode subclasses of str, such as NumPy's.
+    return {str(name): _as_array(name, value) for name, value in _named(tensors).items()}
 
 
 def outlines(tensors: Tensors) -> Arrays:
@@ -106,7 +107,7 @@ def outlines(tensors: Tensors) -> Arrays:
             return tensor
         return np.broadcast_to(0.0 if tensor.is_floating_point() else 0, tensor.shape)
 
-    return {name: _as_array(name, outline(tensor)) for name, tensor in _named(tensors).items()}
+    return as_arrays({name: outline(tensor) for name, tensor in _named(tensors).items()})
 
 
 def check_server_owned(server_owned: ServerOwned) -> ServerOwned:
@@ -191,17 +192,18 @@ def _copy(name: str, tensor: Any) -> Any:
 
 def _stretched(name: str, template: Any, direction: Direction, place: slice) -> Any:
     """This part of the vector, as a tensor like `template`."""
-    entries = direction.unit[place]
+    entries, largest = direction.unit[place], math.inf
     if _is_torch(template):
         torch = sys.modules["torch"]
         flat = torch.empty(len(entries), dtype=template.dtype, device=template.device)
+        largest = torch.finfo(template.dtype).max  # its float8 saturates, with no infinity
     else:
         template = _as_array(name, template)
         flat = np.empty(len(entries), dtype=template.dtype)
     for part in pieces(len(entries), ENTRIES_AT_ONCE):
         values = entries[part] * direction.length * direction.peak
         flat[part] = torch.from_numpy(values.astype(np.float64)) if _is_torch(flat) else values
-        if not np.isfinite(_as_array(name, flat[part])).all():
+        if abs(values).max() > largest or not np.isfinite(_as_array(name, flat[part])).all():
             raise RoundSkipped(f"the step overflows the dtype of tensor {name!r}")
     return flat.reshape(template.shape)
 
