@@ -1,5 +1,6 @@
 """Real rounds through serialised messages, timed per role and phase against a yardstick."""
 
+import os
 import statistics
 import tempfile
 from collections import defaultdict
@@ -20,7 +21,7 @@ from vfefl.protocol.messages import stage_of
 from vfefl.protocol.server import Server
 from vfefl.updates.encoding import MAX_PARAMETERS, Encoding
 from vfefl.updates.tally import RoundResult
-from vfefl.workers import leave_interrupts_to_parent
+from vfefl.workers import follow_parent
 
 _CROWD = 3
 _TOLERANCE = 0.01
@@ -76,7 +77,7 @@ def _total(costs: list[Cost], count: int = 1) -> Cost:
 
 
 def _client_process() -> Any:
-    return ProcessPoolExecutor(1, initializer=leave_interrupts_to_parent)
+    return ProcessPoolExecutor(1, initializer=follow_parent, initargs=(os.getpid(),))
 
 
 class _Run:
