@@ -1,6 +1,5 @@
 """One real deployment lives through every fault, and each test reads a part of its story."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -67,19 +66,15 @@ def folder(tmp_path_factory):
         deployment.wait_until(lambda: stages.exists() and stages.read_text().count("key-") == 2)
 
         # A new run, in which one node is killed in round 2 and another in round 3.
-        (folder / "a" / "orders").write_text("die before sending ciphertext")
-        for server_round in (2, 3):
-            (folder / f"hold-{server_round}").touch()
         deployment.submit(APP, folder=folder, rounds=4, timeout=20)
-        for server_round, name in ((2, "a"), (3, "b")):
-            deployment.wait_until(lambda name=name: nodes[name].poll() is not None)
+        for name, stage in (("a", "ciphertext"), ("b", "key-share")):
+            (folder / name / "orders").write_text(f"die before sending {stage}")
+            nodes[name].wait(timeout=240)
             start_node(name)
-            deployment.wait_until((folder / f"finished-{server_round}").exists)
             deployment.wait_for_node(name)
-            if name == "a":
-                (folder / "b" / "orders").write_text("die before sending key-share")
-            (folder / f"hold-{server_round}").unlink()
-        deployment.wait_until((folder / "refusals.json").exists)
+            (folder / f"restarted-after-{stage}").touch()
+            deployment.wait_until((folder / f"second-{stage}").exists)
+        deployment.wait_until((folder / "finished").exists)
     return folder
 
 
@@ -95,7 +90,7 @@ def test_a_pinned_node_refuses_another_app(folder):
 def test_garbage_and_a_stranger_are_excluded_by_name(reports):
     for report in reports.values():
         assert "e" in report.excluded
-        assert any("mallory is not in the federation" in why for why in report.excluded.values())
+        assert any("does not list 'mallory'" in why for why in report.excluded.values())
 
 
 def test_a_node_killed_before_its_ciphertext_does_not_stop_the_round(reports):
@@ -114,9 +109,8 @@ def test_restarted_nodes_rejoin_with_the_same_keys(folder, reports):
 
 
 def test_a_restarted_node_refuses_a_round_that_it_has_done(folder):
-    refusals = json.loads((folder / "refusals.json").read_text())
-    assert "round" in refusals["ciphertext"]
-    assert "round" in refusals["key-share"]
+    assert "the last one encrypted" in (folder / "second-ciphertext").read_text()
+    assert "answered another request" in (folder / "second-key-share").read_text()
 
 
 def test_a_killed_server_loses_only_its_round(folder, reports):

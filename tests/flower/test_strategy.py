@@ -63,6 +63,11 @@ def test_evaluation_fills_flowers_result_despite_bad_replies(consortium):
     assert [on_server[r]["first"] for r in (0, 1)] == [1, consortium.trained["w"][0]]
 
 
+def test_a_flood_of_metrics_stays_out_of_the_checkpoint(consortium):
+    consortium.nodes["a"].evaluate = lambda: {"m": MetricRecord({"flood": [0.5] * 10_000})}
+    assert consortium.run(fraction_evaluate=1.0).evaluate_metrics == {"accuracy": 0.5}
+
+
 @pytest.mark.parametrize(
     "reply",
     [

@@ -33,6 +33,7 @@ def evaluate(message: Message, context: Context) -> Message:
     from digits_app import task
 
     model = task.make_model(message.content["arrays"].to_torch_state_dict())
-    data = task.client_data(*partition(context))
+    # Not the training data: these metrics reach the server in the clear, for any model it sends.
+    data = task.held_out_data(*partition(context))
     metrics = MetricRecord({"accuracy": task.accuracy(model, data), "num-examples": len(data[1])})
     return Message(RecordDict({"metrics": metrics}), reply_to=message)

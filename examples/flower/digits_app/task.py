@@ -24,8 +24,8 @@ def _shuffled_digits(part: slice) -> Data:
     return torch.tensor(images[order] / 8 - 1, dtype=torch.float32), torch.tensor(labels[order])
 
 
-def held_out_data() -> Data:
-    return _shuffled_digits(slice(TEST_SIZE))
+def held_out_data(partition: int = 0, partitions: int = 1) -> Data:
+    return _shuffled_digits(slice(partition, TEST_SIZE, partitions))
 
 
 def root_data() -> Data:

@@ -2,15 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from logging import WARNING
 
 import numpy as np
 from flwr.app import Message, MetricRecord, RecordDict
+from flwr.common.logger import log
+
+_MAX_BYTES = 1 << 16
+"""For one reply. Metrics stay in every later checkpoint, where a node could fill the disk."""
 
 
 def reported(replies: Iterable[Message]) -> list[RecordDict]:
     """The metric records of the replies that have any."""
-    records = (reply.content.metric_records for reply in replies if reply.has_content())
-    return [RecordDict(dict(metrics)) for metrics in records if metrics]
+    contents = []
+    for reply in filter(Message.has_content, replies):
+        records = reply.content.metric_records
+        if sum(record.count_bytes() for record in records.values()) > _MAX_BYTES:
+            log(WARNING, "Ignored node %d's metrics: over 64 KiB", reply.metadata.src_node_id)
+        elif records:
+            contents.append(RecordDict(dict(records)))
+    return contents
 
 
 def average(contents: list[RecordDict], weighted_by_key: str) -> MetricRecord:

@@ -8,7 +8,7 @@ from flwr.app import ConfigRecord, Context, Error, Message, MessageType, MetricR
 from flwr.common.constant import ErrorCode
 from flwr.common.logger import log
 
-from vfefl.errors import InvalidMessage, StorageError
+from vfefl.errors import InputError, InvalidMessage, StorageError
 from vfefl.flower import throwaway
 from vfefl.flower.models import arrays_of, difference
 from vfefl.flower.records import HEADER, MODEL_RECORD, PAYLOAD, error_text, pack, unpack
@@ -97,9 +97,10 @@ def _configured_client(context: Context) -> Client:
         identity = Identity.load(keys)
     except StorageError as error:
         raise _Refusal("it cannot read its key; see the node's own log") from error
-    if identity.member not in federation.members:
-        raise _Refusal(f"{identity.id} is not in the federation file with this key")
-    return Client(federation, identity, keys)
+    try:
+        return Client(federation, identity, keys)
+    except InputError as error:  # it names only the id that the file does not list
+        raise _Refusal(str(error)) from None
 
 
 def _configured_path(context: Context, key: str) -> Path:

@@ -102,17 +102,19 @@ def run_pinned_supernode(app: Path, arguments: Sequence[str]) -> None:
     log(INFO, "Pinned %s %s, SHA-256 %s", pin.app_id, pin.version, pin.digest)
     node: Any = import_module("flwr.supernode.start_client_internal")
     connect = node.http_request_response
+    folder = tempfile.TemporaryDirectory()
 
     @contextmanager
     def connect_through_gate(*args: Any, **kwargs: Any) -> Iterator[tuple[Any, ...]]:
+        folder.cleanup()  # Flower has read the file by now, and exits without unwinding
         with connect(*args, **kwargs) as (node_id, receive, send, get_run, get_fab, *rest):
             gate = Gate(pin, key, get_run, get_fab)
             yield (node_id, receive, send, gate.get_run, gate.get_fab, *rest)
 
     node.http_request_response = connect_through_gate
     public_key = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
-    with tempfile.TemporaryDirectory() as folder:
-        trusted = Path(folder, "trusted-entities.yaml")
+    with folder:
+        trusted = Path(folder.name, "trusted-entities.yaml")
         trusted.write_text(json.dumps({_SIGNER: public_key.decode()}))
         sys.argv = ["flower-supernode", *arguments, "--trusted-entities", str(trusted)]
         flower_supernode()

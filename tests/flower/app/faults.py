@@ -1,6 +1,5 @@
 """A node misbehaves as its `orders` file says, and the server records all that it receives."""
 
-import json
 import os
 import signal
 import time
@@ -71,10 +70,22 @@ def main(grid, context):
             file.writelines(message_to_proto(reply).SerializeToString() for reply in replies)
         return replies
 
+    def ask_again(stage):
+        """Send the node that just restarted the request that it was killed in answering."""
+        known = {message.metadata.dst_node_id for _, messages in sent for message in messages}
+        [node] = set(grid.get_node_ids()) - known
+        content = [messages for name, messages in sent if name == stage][-1][0].content
+        if stage == "key-share":  # with another last weight: the same request may be repeated
+            content[PAYLOAD] = pack(unpack(content)[:-1] + b"\x01")
+        [reply] = grid.send_and_receive([Message(content, node, "train")], timeout=60)
+        (folder / f"second-{stage}").write_text(reply.error.reason if reply.has_error() else "")
+
     def wait_for_the_test(server_round, arrays):
-        (folder / f"finished-{server_round}").touch()
-        while (folder / f"hold-{server_round}").exists():
-            time.sleep(0.1)
+        stage = {2: "ciphertext", 3: "key-share"}.get(server_round)
+        if stage:
+            while not (folder / f"restarted-after-{stage}").exists():
+                time.sleep(0.1)
+            ask_again(stage)
 
     grid.push_messages, grid.pull_messages = recording_push, recording_pull
     strategy = vfefl.flower.VerifiedStrategy(
@@ -88,12 +99,4 @@ def main(grid, context):
     strategy.start(
         grid, initial, config["rounds"], config["timeout"], evaluate_fn=wait_for_the_test
     )
-
-    # Ask the node that joined last for this run's first round again.
-    node = [messages for stage, messages in sent if stage == "hello"][-1][0].metadata.dst_node_id
-    refusals = {}
-    for wanted in ("ciphertext", "key-share"):
-        content = next(messages for stage, messages in sent if stage == wanted)[0].content
-        [reply] = grid.send_and_receive([Message(content, node, "train")], timeout=60)
-        refusals[wanted] = reply.error.reason if reply.has_error() else None
-    (folder / "refusals.json").write_text(json.dumps(refusals))
+    (folder / "finished").touch()
