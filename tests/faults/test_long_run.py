@@ -15,7 +15,7 @@ from vfefl.protocol.messages import Topic, decode_request
 
 ROUNDS = 200 if THOROUGH else 8
 STAGES = ("ciphertext", "key-share")
-FAULTS = ["fine"] * 14 + ["request lost", "reply lost", "cheats"]
+FAULTS = ["fine"] * 7 + ["request lost", "reply lost", "cheats"]
 
 
 class ServerKilled(Exception):
@@ -103,6 +103,7 @@ def test_every_sum_is_exact_and_no_round_is_answered_twice(tmp_path, record_prop
     assert outcomes["released"] > ROUNDS // 2
     record_property("outcomes", dict(outcomes))
     if THOROUGH:
+        assert len(outcomes) == 3
         settled = memory[50:]  # the first rounds fill the caches
         record_property("resident bytes", (settled[0], max(settled), settled[-1]))
         assert settled[-1] - settled[0] < 8 << 20
