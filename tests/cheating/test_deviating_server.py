@@ -11,7 +11,7 @@ from reference.groups import FORMS, little
 from reference.members import Members
 from reference.sizes import Sizes
 
-from vfefl import InvalidMessage
+from vfefl import InvalidMessage, Server
 from vfefl.protocol.store import MemoryStore
 
 HOLDERS = ["m0", "m1", "m2"]
@@ -302,3 +302,21 @@ class TestKeyShare:
     def test_another_epoch_is_refused(self, script):
         assert script.epoch != bytes(32)
         assert_refuses(script.copy(HOLDER)[0], script.key_share(epoch=bytes(32)), "not enrolled")
+
+    def test_balanced_weights_that_are_too_thin_are_refused(self):
+        members = Members(33, holders=HOLDERS, crowd=2)
+        last = {}
+
+        def exchange(requests):
+            last.update(requests)
+            return {name: members.client(name).respond(data) for name, data in requests.items()}
+
+        Server(members.federation).enrol(exchange, members.federation.ids[:12])
+
+        def request(weights):
+            epoch = wire.sha256(last[HOLDER])
+            return wire.request("key-share", members.digest, epoch, 1, bytes(32), bytes(weights))
+
+        holder = members.client(HOLDER)
+        assert_refuses(holder, request([121, *[11] * 11]), "too thin")
+        assert wire.stage_of(holder.respond(request([120, *[12] * 10, 0]))) == "key-share"

@@ -12,6 +12,12 @@ CROWDS = st.integers(2, 12)
 NAMED_RULES = st.sampled_from(sorted(RULES))
 
 
+def hides_everyone(weights, crowd):
+    *others, top = sorted(weights)
+    squares = sum(y * y for y in others)
+    return sum(others) >= (crowd - 1) * top > 0 and 10 * squares >= (crowd - 1) * top * top
+
+
 def weights_or_none(rule, scores, crowd):
     try:
         return assign_weights(rule, scores, crowd)
@@ -26,7 +32,7 @@ def test_holders_accept_whatever_weights_are_assigned(rule, scores, crowd):
         assert sum(score > SCORE_UNIT // 100 for score in scores) < crowd
     else:
         assert all(type(y) is int and 0 <= y <= MAX_WEIGHT for y in weights.values())
-        assert sum(weights.values()) >= crowd * max(weights.values()) > 0
+        assert hides_everyone(weights.values(), crowd)
 
 
 @given(NAMED_RULES, SCORES, CROWDS, st.data())
@@ -45,7 +51,15 @@ def test_the_cap_is_the_largest_that_meets_the_crowd(wanted, crowd, exponent):
     weights = list(assign_weights(lambda _: wanted * 10.0**exponent, scores, crowd).values())
     cap = max(weights)
     assert weights == np.minimum(wanted, cap).tolist()
-    assert cap == MAX_WEIGHT or np.minimum(wanted, cap + 1).sum() < crowd * (cap + 1)
+    assert hides_everyone(weights, crowd)
+    for higher in range(cap + 1, MAX_WEIGHT + 1):
+        assert not hides_everyone(np.minimum(wanted, higher), crowd)
+
+
+def test_many_tiny_weights_do_not_pass_for_a_crowd():
+    wanted = np.array([MAX_WEIGHT, *[1] * 254])
+    weights = assign_weights(lambda _: wanted, dict.fromkeys(range(255), 0), 3)
+    assert weights[0] == 35  # the largest y with 2 * y^2 <= 10 * 254
 
 
 @given(SCORES, CROWDS)

@@ -18,6 +18,7 @@ from vfefl.protocol.joining import Joining
 from vfefl.protocol.keyring import EpochKeys, Keyring
 from vfefl.protocol.messages import CiphertextRequest, Greeting, KeyShareRequest, Topic
 from vfefl.protocol.store import Place, Record
+from vfefl.updates.crowd import is_balanced, is_dense
 from vfefl.updates.encoding import MAX_PARAMETERS, MAX_WEIGHT, Encoding, Yardstick
 from vfefl.updates.tensors import Tensors, UnusableTensors, as_arrays, direction_of, model_digest
 
@@ -150,8 +151,12 @@ class Client:
             require(max(weights) <= MAX_WEIGHT, f"a weight is above {MAX_WEIGHT}")
             require(max(weights) > 0, "every weight is zero")
             require(
-                sum(weights) >= self.federation.crowd * max(weights),
+                is_balanced(weights, self.federation.crowd),
                 "the weights are too lopsided to hide an update in the crowd",
+            )
+            require(
+                is_dense(weights, self.federation.crowd),
+                "the other weights are too thin to hide the largest one's update",
             )
             require(
                 request.round > keys.last_answered or topic.digest == keys.answered_request,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vfefl.errors import InputError, RoundSkipped
+from vfefl.updates.crowd import capped
 from vfefl.updates.encoding import MAX_WEIGHT, SCORE_UNIT
 
 Rule: TypeAlias = Callable[[NDArray[np.float64]], ArrayLike]
@@ -75,7 +76,4 @@ def assign_weights(rule: Rule, scores: Mapping[Key, int], crowd: int) -> dict[Ke
     weights = np.rint(raw / (raw.max() or 1.0) * MAX_WEIGHT).astype(int)
     if (positive := np.count_nonzero(weights)) < crowd:
         raise RoundSkipped(f"{positive} clients have a positive weight, and the crowd is {crowd}")
-    cap = next(
-        cap for cap in range(MAX_WEIGHT, 0, -1) if np.minimum(weights, cap).sum() >= crowd * cap
-    )
-    return dict(zip(scores, np.minimum(weights, cap).tolist(), strict=True))
+    return dict(zip(scores, capped(weights.tolist(), crowd), strict=True))
