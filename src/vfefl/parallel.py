@@ -1,11 +1,12 @@
 """Threads for the work that releases the GIL: multi-scalar products, pairings and NumPy."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -27,17 +28,40 @@ def resolve_workers(workers: int | None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-@cache
-def _libraries() -> Any:
-    return ThreadpoolController()
+class _OneBlasThread:
+    """BLAS threads spin while they wait, which would double the CPU time.
+
+    The limit is the whole process's, so only the last of several users may lift it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    @cached_property
+    def _libraries(self) -> Any:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
     token = _threads.set(count)
     try:
-        # BLAS threads spin while they wait, which would double the CPU time.
-        with _libraries().limit(limits=1, user_api="blas"):
+        with _ONE_BLAS_THREAD:
             yield
     finally:
         _threads.reset(token)

@@ -7,7 +7,7 @@ import typer
 from vfefl.cli import bench, federation, lab, supernode
 from vfefl.errors import VfeflError
 
-_LAB_MODULES = {"jinja2", "matplotlib", "pooch", "sklearn", "torch"}
+_LAB_MODULES = {"jinja2", "matplotlib", "pooch", "safetensors", "sklearn", "torch"}
 
 app = typer.Typer(
     help="Federated learning that is private and robust at once.",
