@@ -1,7 +1,6 @@
 """Independent jobs on worker processes that end with their parent."""
 
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ import loky
 
 from vfefl.errors import VfeflError
 from vfefl.parallel import resolve_workers
-from vfefl.workers import leave_interrupts_to_parent
+from vfefl.workers import follow_parent
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -19,18 +18,11 @@ Result = TypeVar("Result")
 _work: Callable[[Any], Any]
 
 
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        threading.Event().wait(0.5)
-    os._exit(1)
-
-
 def _start(work: Callable[[Any], Any], parent: int) -> None:
     """`work` holds the data set, so it is sent once for each worker and not for each job."""
     global _work
     _work = work
-    leave_interrupts_to_parent()
-    threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    follow_parent(parent)
 
 
 def _do(job: object) -> Any:
