@@ -45,7 +45,10 @@ def local_accuracy(monkeypatch):
                 state = {name: tensor + step[name] for name, tensor in state.items()}
         return task.accuracy(task.make_model(state), task.held_out_data())
 
-    return accuracy
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # as on the nodes; more threads only spin on a model this small
+    yield accuracy
+    torch.set_num_threads(threads)
 
 
 def check(out, clients, rounds, local_accuracy):
