@@ -3,6 +3,8 @@
 import hashlib
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from vfefl.errors import StorageError
@@ -46,6 +48,28 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+@contextmanager
+def sole_writer(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Keep other processes from `path`, and clear what a killed writer of it left."""
+    from filelock import FileLock, Timeout  # slow to import
+
+    lock = FileLock(f"{path}.lock", timeout=-1 if wait else 0, mode=0o600)
+    try:
+        make_private_folder(path.parent)
+        lock.acquire()
+    except Timeout:
+        raise StorageError(f"another run is using {path.parent}") from None
+    except OSError as error:
+        raise StorageError(f"cannot lock {path}: {error.strerror}") from error
+    try:
+        # Such a file may be as large as a model, or hold erased secrets.
+        for leftover in path.parent.glob(f".{path.name}.*"):
+            leftover.unlink()
+        yield
+    finally:
+        lock.release()
 
 
 def read_private(path: Path) -> bytes:

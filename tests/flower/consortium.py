@@ -55,6 +55,7 @@ class Node:
 
     def __init__(self, name, config):
         self.name, self.config, self.trainings = name, config, 0
+        self.run_config = {"epochs": 1}
         self.train = lambda model: moved(model, STEP + NUDGES.get(name, 0))
         self.evaluate = lambda: {"metrics": MetricRecord({"accuracy": 0.5, "num-examples": 10})}
         self.tamper = lambda request, answer: answer()
@@ -71,7 +72,9 @@ class Node:
 
     def handle(self, message):
         # A new context each time: whatever must outlive a restart has to be on disk.
-        context = Context(1, message.metadata.dst_node_id, self.config, RecordDict(), {})
+        context = Context(
+            1, message.metadata.dst_node_id, self.config, RecordDict(), self.run_config
+        )
         return self.app(over_the_wire(message), context)
 
     def fail_at(self, name, reply=lambda request: None):

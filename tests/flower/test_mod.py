@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from flower.consortium import NUDGES, STEP, moved, record, tensors
+from flower.consortium import NUDGES, STEP, moved, record, stage, tensors
 from flwr.app import ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.common.serde import message_to_proto
 
 import vfefl
-from vfefl.flower.records import PAYLOAD
+from vfefl.flower.records import HEADER, MODEL_RECORD, PAYLOAD, RUN_CONFIG
 
 SECRET = "patient 1234"
 
@@ -31,7 +31,9 @@ def test_replies_hold_no_update_statistic_or_metric(consortium):
     )
     consortium.run(refresh=lambda _, arrays: arrays)
 
-    assert all(list(reply.content) == [PAYLOAD] for reply in consortium.grid.replies)
+    for reply in consortium.grid.replies:
+        assert set(reply.content) <= {PAYLOAD, HEADER}
+        assert set(reply.content.get(HEADER, ())) <= {RUN_CONFIG}
     trained = moved(consortium.model, STEP + NUDGES["a"])["w"]
     for private in (trained, trained - consortium.model["w"], statistic, np.array([0.123456789])):
         for dtype in (np.float32, np.float64)[private.size == 1 :]:
@@ -111,3 +113,59 @@ def test_a_train_function_may_empty_the_message(consortium):
     node.app.train()(train)
     consortium.run()
     consortium.check_step("abcde")
+
+
+def with_decoy(content):
+    shifted = record(**moved(tensors(content["arrays"]), STEP))
+    return {
+        "decoy": content["arrays"],
+        "arrays": shifted,
+        HEADER: ConfigRecord({MODEL_RECORD: "decoy"}),
+    }
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        lambda content: {"config": ConfigRecord({**content["config"], "rate": 0.0})},
+        lambda content: {"extra": MetricRecord({"rate": 0.0})},
+        lambda content: {"arrays": record(**dict(reversed(tensors(content["arrays"]).items())))},
+        lambda content: {
+            "arrays": record(**{n: t.astype(float) for n, t in tensors(content["arrays"]).items()})
+        },
+        with_decoy,
+    ],
+    ids=["config", "extra record", "order", "dtype", "decoy"],
+)
+def test_a_node_that_is_shown_anything_else_is_not_summed(consortium, changes):
+    consortium.model["bias"] = np.ones(2, np.float32)
+
+    def tamper(request, answer):
+        if stage(request) == "ciphertext":
+            request.content = RecordDict({**request.content, **changes(request.content)})
+        return answer()
+
+    consortium.nodes["a"].tamper = tamper
+    report = consortium.run(start={"train_config": ConfigRecord({"rate": np.float64(0.1)})})
+
+    consortium.check_step("bcde")
+    assert "not this client's" in report.excluded["a"]
+    assert consortium.nodes["a"].trainings == 0
+
+
+def test_a_node_with_another_run_config_is_not_summed(consortium):
+    consortium.nodes["a"].run_config = {"epochs": 0}
+
+    assert "not this client's" in consortium.run().excluded["a"]
+    consortium.check_step("bcde")
+
+
+def test_only_the_node_config_releases_statistics(consortium):
+    consortium.model["bn.running_mean"] = np.zeros(3, np.float32)
+    for member in "bcde":
+        consortium.nodes[member].config["vfefl-statistics"] = True
+
+    report = consortium.run(server_owned=())
+
+    consortium.check_step("bcde")
+    assert "asks for the statistic 'bn.running_mean'" in report.excluded["a"]

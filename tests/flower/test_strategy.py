@@ -85,7 +85,7 @@ def test_a_node_that_sends_garbage_is_excluded_by_name(consortium, reply):
     consortium.check_step("abde")
     assert list(report.excluded) == ["c"]
     assert report.excluded["c"].isprintable()
-    assert len(report.excluded["c"]) < 400
+    assert len(report.excluded["c"]) < 500
     assert consortium.result.train_metrics_clientapp[1]["vfefl/excluded/c"] == 1
 
 

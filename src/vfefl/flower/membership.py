@@ -1,19 +1,23 @@
 """Which member is behind each connected node, and enrolment when one lacks the epoch."""
 
+import statistics
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from logging import INFO, WARNING
 from typing import NamedTuple
 
-from flwr.app import Message, RecordDict
+from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.common.logger import log
 
 from vfefl.errors import EnrolmentError
+from vfefl.flower.records import HEADER, RUN_CONFIG
 from vfefl.flower.transport import Link, open_replies
+from vfefl.protocol.keyring import LACKS_EPOCH
 from vfefl.protocol.server import Server
 
 _RETRY_SECONDS = 30
+_MOST_DOUBLINGS = 6
 
 
 class _Rejection(NamedTuple):
@@ -33,7 +37,28 @@ class Membership:
         self._rejections: Counter[int] = Counter()
         self._replaced: dict[int, str] = {}
         self._failures: dict[str, str] = {}
+        self._run_configs: dict[int, bytes] = {}
         self._needs_enrolment = not server.enrolled
+        self._enrol_in_round: int | None = None
+        self._enrolment_retries = 0
+
+    @property
+    def run_config_digest(self) -> bytes:
+        """That of most holders. All have the same one, unless they or the SuperLink deviate."""
+        nodes = [self.nodes.get(holder) for holder in self.server.federation.holders]
+        votes = [self._run_configs[node] for node in nodes if node in self._run_configs]
+        return statistics.mode(votes or [b""])
+
+    def note_lost_keys(self, server_round: int, excluded: Mapping[str, str]) -> None:
+        """Plan an enrolment if a member has lost its epoch since it was greeted."""
+        if any(LACKS_EPOCH in text for text in [*excluded.values(), *self._failures.values()]):
+            self._enrol_later(server_round)
+
+    def _enrol_later(self, server_round: int) -> None:
+        # A member can fake the cause, and an enrolment costs everyone, so the tries grow rarer.
+        if self._enrol_in_round is None:
+            self._enrol_in_round = server_round + 2 ** min(self._enrolment_retries, _MOST_DOUBLINGS)
+            self._enrolment_retries += 1
 
     def gather(self, server_round: int, minimum: int) -> None:
         """Meet new nodes, waiting up to the timeout for `minimum` members, and enrol if needed."""
@@ -46,6 +71,8 @@ class Membership:
             if everyone := time.monotonic() - retried > _RETRY_SECONDS:
                 retried = time.monotonic()
             self._greet(server_round, everyone)
+        if self._enrol_in_round is not None and self._enrol_in_round <= server_round:
+            self._needs_enrolment = True
         if self._needs_enrolment and (self._enough(0) or not self.server.enrolled):
             self._enrol(server_round)
         self._failures.clear()
@@ -101,9 +128,15 @@ class Membership:
         failures: dict[int, str] = {}
 
         def exchange(requests: Mapping[str, bytes]) -> dict[str, bytes]:
-            replies, failed = self.link.exchange({int(a): data for a, data in requests.items()})
+            messages = self.link.requests({int(a): data for a, data in requests.items()})
+            replies = self.link.send_and_receive(messages)
+            for reply in filter(Message.has_content, replies):
+                digest = reply.content.config_records.get(HEADER, ConfigRecord()).get(RUN_CONFIG)
+                if isinstance(digest, bytes):
+                    self._run_configs[reply.metadata.src_node_id] = digest[:32]
+            payloads, failed = open_replies(replies)
             failures.update(failed)
-            return {str(node): data for node, data in replies.items()}
+            return {str(node): data for node, data in payloads.items()}
 
         roster = self.server.identify(exchange, [str(node) for node in sorted(strangers)])
         self._needs_enrolment |= roster.needs_enrolment
@@ -118,6 +151,7 @@ class Membership:
 
     def _enrol(self, server_round: int) -> None:
         log(INFO, "Enrolling %d members", len(self.nodes))
+        self._needs_enrolment, self._enrol_in_round = False, None
         try:
             left_out = self.server.enrol(self.exchange, list(self.nodes))
         except EnrolmentError as error:
@@ -127,7 +161,7 @@ class Membership:
                 raise EnrolmentError(f"{error}{details}") from None
             log(WARNING, "Enrolment failed, so the previous keys stay in use: %s", error)
             left_out = dict.fromkeys(self.nodes.keys() - set(self.server.enrolled), str(error))
-        self._needs_enrolment = False
+            self._enrol_later(server_round)
         reasons = self.explain(left_out, "no reply")
         for member in self.nodes.keys() & left_out.keys():
             reason = f"enrolment failed: {reasons[member]}"
@@ -135,6 +169,6 @@ class Membership:
 
     def _reject(self, server_round: int, node: int, name: str, reason: str) -> None:
         # Each new try costs everyone an exchange, so the tries grow rarer.
-        self._rejections[node] = min(self._rejections[node] + 1, 6)
+        self._rejections[node] = min(self._rejections[node] + 1, _MOST_DOUBLINGS)
         self._rejected[node] = _Rejection(name, reason, server_round + 2 ** self._rejections[node])
         log(WARNING, "%s takes no part: %s", name, reason)

@@ -11,16 +11,18 @@ from flwr.common.logger import log
 from vfefl.errors import InputError, InvalidMessage, StorageError
 from vfefl.flower import throwaway
 from vfefl.flower.models import arrays_of, difference
-from vfefl.flower.records import HEADER, MODEL_RECORD, PAYLOAD, error_text, pack, unpack
+from vfefl.flower.records import HEADER, MODEL_RECORD, PAYLOAD, RUN_CONFIG, error_text, pack, unpack
+from vfefl.flower.view import digest_of_values, view_of
 from vfefl.protocol.client import Client
 from vfefl.protocol.federation import Federation
 from vfefl.protocol.identity import Identity
-from vfefl.protocol.messages import stage_of
-from vfefl.updates.tensors import Arrays
+from vfefl.protocol.messages import CiphertextRequest, HelloRequest, decode_request
+from vfefl.updates.tensors import STATISTICS, Arrays, Layout
 
 FEDERATION_KEY = "vfefl-federation"
 KEYS_KEY = "vfefl-keys"
 METRICS_KEY = "vfefl-metrics"
+STATISTICS_KEY = "vfefl-statistics"
 
 App = Callable[[Message, Context], Message]
 
@@ -113,8 +115,13 @@ def _configured_path(context: Context, key: str) -> Path:
 def _respond(
     client: Client, request: bytes, message: Message, context: Context, train: App
 ) -> RecordDict:
-    if stage_of(request) != "ciphertext":
-        return RecordDict({PAYLOAD: pack(client.respond(request, address=str(context.node_id)))})
+    fields, run_config = decode_request(request), digest_of_values(context.run_config)
+    content = RecordDict()
+    if isinstance(fields, HelloRequest):
+        content[HEADER] = ConfigRecord({RUN_CONFIG: run_config})
+    if not isinstance(fields, CiphertextRequest):
+        content[PAYLOAD] = pack(client.respond(request, address=str(context.node_id)))
+        return content
     model_key = str(_header(message).get(MODEL_RECORD))
     if model_key not in message.content.array_records:
         raise _Refusal("the request holds no model")
@@ -122,7 +129,9 @@ def _respond(
     message.content = RecordDict(
         {key: record for key, record in message.content.items() if key not in (PAYLOAD, HEADER)}
     )
-    content = RecordDict()
+    _refuse_statistics(fields.layout, model, context)
+    metadata = message.metadata
+    view = view_of(message.content, model_key, run_config, metadata.message_type, metadata.group_id)
 
     def update() -> Arrays:
         trained = _call(train, message, context)
@@ -131,11 +140,22 @@ def _respond(
         return difference(_trained_model(trained, model_key), model)
 
     try:
-        content[PAYLOAD] = pack(client.respond(request, update=update, model=model))
+        content[PAYLOAD] = pack(client.respond(request, update=update, model=view))
     except _AppFailed as failure:
         log(ERROR, "vfefl: %s", failure, exc_info=failure.__cause__)
         content[PAYLOAD] = pack(client.decline(request, str(failure)))
     return content
+
+
+def _refuse_statistics(layout: Layout, model: Arrays, context: Context) -> None:
+    if context.node_config.get(STATISTICS_KEY) is True:
+        return
+    for name in layout.shapes:
+        if name.endswith(STATISTICS) or (name in model and model[name].dtype.kind in "biu"):
+            raise _Refusal(
+                f"the server asks for the statistic {name!r}, and the node config does not set "
+                f"{STATISTICS_KEY}=true; add it to the strategy's server_owned"
+            )
 
 
 def _trained_model(trained: RecordDict, model_key: str) -> Arrays:

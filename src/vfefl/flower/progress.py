@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from logging import INFO
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from flwr.app import ArrayRecord, ConfigRecord
 from flwr.common.logger import log
 from flwr.supercore.run import Run
 
-from vfefl.errors import InputError, StorageError
+from vfefl.errors import InputError
 from vfefl.flower.checkpoint import CHECKPOINT_FILE, Checkpoint
+from vfefl.storage import sole_writer
 
 
 @contextmanager
@@ -26,10 +26,13 @@ def resumed(
     if state_dir is None:
         yield fresh
         return
-    with _locked(state_dir):
+    with sole_writer(state_dir / CHECKPOINT_FILE, wait=False):
         checkpoint = fresh
         if (state_dir / CHECKPOINT_FILE).exists():
             checkpoint = Checkpoint.load(state_dir)
+            # An outage can use up a run's rounds, and a new run should then train them.
+            while checkpoint.reports and checkpoint.reports[-1].reason is not None:
+                checkpoint.reports.pop()
             if conflict := _conflict(checkpoint, fresh, num_rounds):
                 raise InputError(
                     f"the checkpoint in {state_dir} {conflict}. It was left as it is; "
@@ -52,19 +55,3 @@ def _conflict(stored: Checkpoint, fresh: Checkpoint, num_rounds: int) -> str | N
     if done > num_rounds or (done == num_rounds and stored.settings != fresh.settings):
         return f"already holds {done} rounds, so num_rounds={num_rounds} would train nothing"
     return None
-
-
-@contextmanager
-def _locked(state_dir: Path) -> Iterator[None]:
-    lock = FileLock(state_dir / "run.lock", timeout=0)
-    try:
-        state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise StorageError(f"another run is using {state_dir}") from None
-    except OSError as error:
-        raise StorageError(f"cannot use {state_dir}: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()

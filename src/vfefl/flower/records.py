@@ -2,14 +2,17 @@
 
 from flwr.app import Array, ArrayRecord, Message, RecordDict
 
+from vfefl.protocol.messages import printable
+
 PAYLOAD = "vfefl"
 HEADER = "vfefl-header"
 """A ConfigRecord beside a request, for what concerns the mod and not the protocol."""
 MODEL_RECORD = "model-record"
 """The header's entry that names the record with the global model."""
+RUN_CONFIG = "run-config"
+"""In the header of a node's greeting, the hash of its run config, which a strategy cannot see."""
 
 _BYTES = "bytes"
-_MAX_TEXT = 300
 
 
 def pack(data: bytes) -> ArrayRecord:
@@ -24,5 +27,4 @@ def unpack(content: RecordDict) -> bytes | None:
 
 def error_text(reply: Message) -> str:
     """A peer's error as one short line that cannot forge log lines or steer a terminal."""
-    text = (reply.error.reason or f"error {reply.error.code}")[:_MAX_TEXT]
-    return "".join(character if character.isprintable() else " " for character in text).strip()
+    return printable(reply.error.reason or f"error {reply.error.code}")

@@ -23,6 +23,7 @@ from vfefl.flower.progress import resumed
 from vfefl.flower.records import HEADER, MODEL_RECORD, PAYLOAD, error_text
 from vfefl.flower.sampling import Sampling
 from vfefl.flower.transport import Link
+from vfefl.flower.view import view_of
 from vfefl.parallel import resolve_workers
 from vfefl.protocol.federation import Federation
 from vfefl.protocol.round import OpenRound
@@ -161,13 +162,15 @@ class VerifiedStrategy(Strategy):
                 messages = self.configure_train(number, arrays, train_config, grid)
                 trained, _ = self.aggregate_train(number, link.send_and_receive(messages))
                 arrays = arrays if trained is None else trained
-                messages = self.configure_evaluate(number, arrays, evaluate_config, grid)
-                evaluation = self.aggregate_evaluate(number, link.send_and_receive(messages))
-                self._report.evaluate_metrics = plain(evaluation)
-                self._report.server_metrics = evaluate(number, arrays)
                 progress.add(self._report, arrays)
-                if self.state_dir is not None:
-                    progress.save(self.state_dir)
+                try:
+                    messages = self.configure_evaluate(number, arrays, evaluate_config, grid)
+                    evaluation = self.aggregate_evaluate(number, link.send_and_receive(messages))
+                    self._report.evaluate_metrics = plain(evaluation)
+                    self._report.server_metrics = evaluate(number, arrays)
+                finally:  # a failed evaluation must not cost the round
+                    if self.state_dir is not None:
+                        progress.save(self.state_dir)
                 _log(self._report)
         return progress.result()
 
@@ -181,13 +184,14 @@ class VerifiedStrategy(Strategy):
         layout = self._layout(model)
         trained = self.train_baseline(server_round, arrays.copy())
         trained = models.matching(trained, model, "train_baseline")
+        content = self._content(server_round, arrays, config)
         protocol = members.server.open_round(
             models.difference(trained, model),
-            model=model,
+            model=view_of(content, self.arrayrecord_key, members.run_config_digest),
             clients=self.sampling.trainers(members.nodes, members.server.federation.crowd),
         )
         self._round = _RoundInFlight(started, model, layout, trained, protocol)
-        return members.messages(protocol.requests, self._content(server_round, arrays, config))
+        return members.messages(protocol.requests, content)
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -198,6 +202,7 @@ class VerifiedStrategy(Strategy):
         if result.update is not None:
             with result.recording_skip():
                 arrays = models.record_of(self._new_model(server_round, result.update))
+        members.note_lost_keys(server_round, result.excluded)
         accepted = {members.nodes[member] for member in result.scores}
         counted = [reply for reply in replies if reply.metadata.src_node_id in accepted]
         self._report = RoundReport(
@@ -277,7 +282,11 @@ class VerifiedStrategy(Strategy):
 
     def _aggregate(self, function: MetricsFunction, replies: list[Message]) -> MetricRecord | None:
         contents = metrics.reported(replies)
-        return function(contents, self.weighted_by_key) if contents else None
+        try:
+            return function(contents, self.weighted_by_key) if contents else None
+        except Exception as error:  # any node can send metrics that the function cannot take
+            log(WARNING, "The nodes' metrics could not be aggregated: %r", error)
+            return None
 
 
 def _state_dir(given: str | os.PathLike[str] | None, federation: Federation | None) -> Path | None:

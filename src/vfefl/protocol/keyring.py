@@ -5,6 +5,7 @@ import msgspec
 from vfefl.errors import InvalidMessage
 
 MAX_EPOCHS = 8
+LACKS_EPOCH = "this member is not enrolled in the request's epoch"
 
 
 class _Secret(msgspec.Struct, forbid_unknown_fields=True):
@@ -49,7 +50,7 @@ class Keyring(_Secret):
     def use(self, epoch: bytes | None) -> EpochKeys:
         self.epochs.sort(key=lambda keys: keys.epoch == epoch)
         if not self.holds(epoch):
-            raise InvalidMessage("this member is not enrolled in the request's epoch")
+            raise InvalidMessage(LACKS_EPOCH)
         return self.epochs[-1]
 
     def add(self, keys: EpochKeys) -> None:

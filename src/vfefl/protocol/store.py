@@ -10,7 +10,7 @@ from typing import Generic, TypeAlias, TypeVar
 import msgspec
 
 from vfefl.errors import StorageError, path_of
-from vfefl.storage import make_private_folder, read_private, seal, unseal, write_atomically
+from vfefl.storage import read_private, seal, sole_writer, unseal, write_atomically
 
 VERSION = 1
 
@@ -47,23 +47,8 @@ class FileStore:
     def __str__(self) -> str:
         return str(self._path)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        from filelock import FileLock  # slow to import
-
-        lock = FileLock(f"{self._path}.lock", mode=0o600)
-        try:
-            make_private_folder(self._path.parent)
-            lock.acquire()
-        except OSError as error:
-            raise StorageError(f"cannot lock {self._path}: {error.strerror}") from error
-        try:
-            # A killed writer leaves its temporary file, and that may hold erased secrets.
-            for leftover in self._path.parent.glob(f".{self._path.name}.*"):
-                leftover.unlink()
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[object]:
+        return sole_writer(self._path)
 
     def read(self) -> bytes | None:
         return read_private(self._path) if self._path.exists() else None
