@@ -11,13 +11,15 @@ from vfefl.lab.data.examples import Data
 from vfefl.lab.data.images import read_cifar, read_idx
 from vfefl.lab.settings import Settings
 
+# More server momentum or a smaller root set lowers the honest cosines, which the rules need to
+# tell a reversed update from an honest one. MNIST is easy enough to afford both.
 _FOR_IMAGES = Settings(
-    rounds=40, local_steps=25, learning_rate=0.05, momentum=0.9, server_momentum=0.5, root_size=200
+    rounds=40, local_steps=25, learning_rate=0.05, momentum=0.9, server_momentum=0.2, root_size=1000
 )
 _IMAGES = {
-    "mnist": (read_idx, "deep-cnn", _FOR_IMAGES.changed(server_momentum=0.7)),
+    "mnist": (read_idx, "deep-cnn", _FOR_IMAGES.changed(server_momentum=0.7, root_size=200)),
     "fashion-mnist": (read_idx, "cnn", _FOR_IMAGES),
-    "cifar10": (read_cifar, "deep-cnn", _FOR_IMAGES.changed(server_momentum=0.7, local_steps=15)),
+    "cifar10": (read_cifar, "deep-cnn", _FOR_IMAGES.changed(local_steps=15)),
 }
 DATASETS = ("digits", "breast-cancer", *_IMAGES)
 
