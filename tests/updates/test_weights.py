@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from vfefl.errors import InputError, RoundSkipped
 from vfefl.updates.encoding import MAX_WEIGHT, SCORE_UNIT
-from vfefl.updates.rules import RULES, assign_weights
+from vfefl.updates.rules import RULES, assign_weights, resolve_rule
 
 SCORES = st.lists(st.integers(-SCORE_UNIT - 1, SCORE_UNIT), max_size=40)
 CROWDS = st.integers(2, 12)
@@ -27,7 +27,7 @@ def weights_or_none(rule, scores, crowd):
 
 @given(NAMED_RULES, SCORES, CROWDS)
 def test_holders_accept_whatever_weights_are_assigned(rule, scores, crowd):
-    weights = weights_or_none(RULES[rule], dict(enumerate(scores)), crowd)
+    weights = weights_or_none(resolve_rule(rule), dict(enumerate(scores)), crowd)
     if weights is None:
         assert sum(score > SCORE_UNIT // 100 for score in scores) < crowd
     else:
@@ -39,8 +39,8 @@ def test_holders_accept_whatever_weights_are_assigned(rule, scores, crowd):
 def test_the_order_of_clients_does_not_matter(rule, scores, crowd, data):
     listed = list(enumerate(scores))
     shuffled = data.draw(st.permutations(listed))
-    assert weights_or_none(RULES[rule], dict(listed), crowd) == weights_or_none(
-        RULES[rule], dict(shuffled), crowd
+    assert weights_or_none(resolve_rule(rule), dict(listed), crowd) == weights_or_none(
+        resolve_rule(rule), dict(shuffled), crowd
     )
 
 

@@ -1,6 +1,5 @@
 """One interface over our protocol and the plaintext baselines."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol, TypeAlias
@@ -14,22 +13,17 @@ from vfefl.lab.faults import Faults
 from vfefl.lab.settings import Settings, choose, name_of
 from vfefl.local import LocalFederation
 from vfefl.updates.encoding import MAX_WEIGHT, SCORE_UNIT
-from vfefl.updates.rules import RULES, Rule, Tracked, assign_weights
+from vfefl.updates.rules import RULES, Rule, Tracked, assign_weights, unshared
 from vfefl.updates.tally import NO_REPLY, RoundResult
 
 RuleChoice: TypeAlias = str | Rule | PlaintextRule
-ALL_RULES: dict[str, Rule | PlaintextRule] = {**RULES, "tracked": Tracked(), **BASELINES}
+ALL_RULES: dict[str, Rule | PlaintextRule] = {**RULES, **BASELINES}
 
 
 def resolve_rule(rule: RuleChoice) -> tuple[str, Rule | PlaintextRule]:
     if isinstance(rule, PlaintextRule):
         return rule.name, rule
     return (name_of(rule), rule) if callable(rule) else (rule, choose("rule", rule, ALL_RULES))
-
-
-def _unshared(rule: Rule) -> Rule:
-    """A rule with a memory must not carry it from one run, or one preview, into the next."""
-    return copy.deepcopy(rule) if isinstance(rule, Tracked) else rule
 
 
 class Defence(Protocol):
@@ -60,7 +54,7 @@ class ProtocolDefence:
 
     def preview(self, updates: Floats, baseline: Floats) -> Floats:
         scores = np.floor(np.nan_to_num(cosines(updates, baseline)) * SCORE_UNIT).astype(int)
-        weights = assign_weights(_unshared(self._rule), dict(enumerate(scores)), self._crowd)
+        weights = assign_weights(unshared(self._rule), dict(enumerate(scores)), self._crowd)
         lengths = np.linalg.norm(updates, axis=1)
         factors = np.array(list(weights.values()), np.float32) / np.where(lengths > 0, lengths, 1)
         total: Floats = factors @ updates
@@ -117,9 +111,9 @@ def open_defence(
         return
     with LocalFederation(
         clients=settings.clients,
-        rule=_unshared(rule),
+        rule=unshared(rule),
         cipher=settings.cipher,
         workers=workers,
         plaintext=settings.plaintext,
     ) as federation:
-        yield ProtocolDefence(federation, _unshared(rule))
+        yield ProtocolDefence(federation, unshared(rule))

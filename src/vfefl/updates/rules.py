@@ -1,5 +1,6 @@
 """Rules turn the accepted clients' cosines with the baseline into weights."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeAlias, TypeVar
 
@@ -53,7 +54,12 @@ class Tracked:
         return banded(cosines) * (np.clip(means / enough, 0.0, 1.0) if enough > 0 else 1.0)
 
 
-RULES: dict[str, Rule] = {"banded": banded, "paper": paper}
+RULES: dict[str, Rule] = {"banded": banded, "paper": paper, "tracked": Tracked()}
+
+
+def unshared(rule: Rule) -> Rule:
+    """A rule with a memory must not carry it from one run into another."""
+    return copy.deepcopy(rule) if isinstance(rule, Tracked) else rule
 
 
 def resolve_rule(rule: str | Rule) -> Rule:
@@ -61,7 +67,7 @@ def resolve_rule(rule: str | Rule) -> Rule:
         return rule
     if not isinstance(rule, str) or rule not in RULES:
         raise InputError(f"rule must be {', '.join(RULES)} or a function, not {rule!r}")
-    return RULES[rule]
+    return unshared(RULES[rule])
 
 
 def assign_weights(rule: Rule, scores: Mapping[Key, int], crowd: int) -> dict[Key, int]:
