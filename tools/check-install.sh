@@ -25,7 +25,7 @@ grep -F '[lab]' refusal.txt
 install from-wheel "$wheel[lab]"
 
 "$checkout/.venv/bin/python" -m venv from-git
-install from-git "vfefl[lab] @ git+file://$checkout"
+install from-git "vfefl[lab] @ git+file://localhost$checkout" # older pips need a host
 
 for environment in from-wheel from-git; do
     "$environment/bin/vfefl" simulate --clients 5 --malicious 1 --rounds 1 --out "$environment-run"
