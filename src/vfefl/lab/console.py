@@ -46,7 +46,8 @@ class Display:
             "bold",
         )
         mode = "encrypted and verified" if run.encrypted else "in PLAINTEXT"
-        attack = f"{run.attack} by {len(run.attackers)} clients (*)" if run.attackers else "none"
+        attackers = f"{len(run.attackers)} of {clients} clients (*)"
+        attack = f"{run.attack} by {attackers}" if run.attackers else "none"
         self.say(f"Rule: {run.rule}, {mode}. Attack: {attack}.")
         if run.encrypted:
             self.say(f"Enrolling {clients} clients, with no trusted party...")
