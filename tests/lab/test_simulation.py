@@ -184,3 +184,11 @@ def test_the_server_steps_by_a_running_mean_of_the_aggregates(digits, quick):
     ones = PlaintextRule("ones", lambda updates, context: np.ones(650))
     _, model = simulate(digits, model=own, rule=ones, server_momentum=0.5, step_size=2, **quick)
     torch.testing.assert_close(model[1].bias, own[1].bias + 2 * (0.5 + 0.75))
+
+
+def test_weight_decay_shrinks_weights_that_have_no_gradient(quick):
+    own = nn.Linear(3, 2)
+    data = Data.of((torch.zeros(100, 3), torch.arange(100) % 2))
+    options = quick | {"rounds": 1, "learning_rate": 0.5, "weight_decay": 0.2}
+    _, model = simulate(data, model=own, rule="fedavg", attack="none", **options)
+    torch.testing.assert_close(model.weight, own.weight * 0.9**3)

@@ -47,6 +47,7 @@ _SHARED: dict[str, dict[str, tuple[Any, str]]] = {
         "batch_size": (int, "Examples in a step."),
         "learning_rate": (float, "The first round's rate, which falls to a twentieth."),
         "momentum": (float, "SGD momentum within a round."),
+        "weight_decay": (float, "SGD weight decay, for the clients and the server alike."),
         "step_size": (float, "What the server multiplies each aggregate by."),
         "server_momentum": (float, "The share of its last step that the server keeps."),
         "evaluate_every": (int, "Test the model every this many rounds. Default: 1."),

@@ -35,6 +35,7 @@ class Settings:
     batch_size: int = 32
     learning_rate: float = 0.2
     momentum: float = 0.0
+    weight_decay: float = 0.0
     step_size: float = 1.0
     """What the server multiplies each aggregate by."""
     server_momentum: float = 0.0
@@ -69,7 +70,7 @@ class Settings:
             if not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, not {value!r}")
             self._set(name, float(value))
-        for name in ("momentum", "server_momentum", "dropout"):
+        for name in ("momentum", "weight_decay", "server_momentum", "dropout"):
             value = getattr(self, name)
             if not (isinstance(value, Real) and 0 <= float(value) < 1):
                 raise InputError(f"{name} must be at least 0 and below 1, not {value!r}")

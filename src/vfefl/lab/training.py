@@ -87,7 +87,10 @@ class Trainer:
     def update(self, examples: Examples, rate: float, rng: np.random.Generator) -> Vector:
         """Train from the global model with SGD, and return the difference."""
         buffers = {name: buffer.clone() for name, buffer in self.model.named_buffers()}
-        optimiser = torch.optim.SGD(self._parameters, rate, self._settings.momentum, foreach=True)
+        momentum, decay = self._settings.momentum, self._settings.weight_decay
+        optimiser = torch.optim.SGD(
+            self._parameters, rate, momentum, weight_decay=decay, foreach=True
+        )
         self.model.train()
         for inputs, labels in self._batches(examples, rng):
             optimiser.zero_grad()

@@ -12,14 +12,16 @@ from vfefl.lab.data.images import read_cifar, read_idx
 from vfefl.lab.settings import Settings
 
 # More server momentum or a smaller root set lowers the honest cosines, which the rules need to
-# tell a reversed update from an honest one. MNIST is easy enough to afford both.
+# tell a reversed update from an honest one. MNIST is easy enough to afford both. CIFAR-10's are
+# the lowest, and weight decay raises them.
 _FOR_IMAGES = Settings(
     rounds=40, local_steps=25, learning_rate=0.05, momentum=0.9, server_momentum=0.2, root_size=1000
 )
+_FOR_CIFAR = _FOR_IMAGES.changed(local_steps=15, weight_decay=0.01, server_momentum=0.1)
 _IMAGES = {
     "mnist": (read_idx, "deep-cnn", _FOR_IMAGES.changed(server_momentum=0.7, root_size=200)),
     "fashion-mnist": (read_idx, "cnn", _FOR_IMAGES),
-    "cifar10": (read_cifar, "deep-cnn", _FOR_IMAGES.changed(local_steps=15)),
+    "cifar10": (read_cifar, "deep-cnn", _FOR_CIFAR),
 }
 DATASETS = ("digits", "breast-cancer", *_IMAGES)
 
