@@ -22,7 +22,7 @@ from vfefl.lab.faults import Faults
 from vfefl.lab.models import Model, build_model
 from vfefl.lab.records import Round, Run, Setup
 from vfefl.lab.settings import Settings, name_of
-from vfefl.lab.training import Trainer, learning_rate
+from vfefl.lab.training import Trainer, learning_rate, usable_device
 from vfefl.parallel import resolve_workers
 from vfefl.updates.encoding import Encoding
 from vfefl.updates.tally import RoundResult
@@ -40,16 +40,23 @@ class _Stream(IntEnum):
 
 @contextmanager
 def _repeatable(settings: Settings) -> Iterator[None]:
-    """Seed torch and fix the thread count, which changes rounding. The caller's are restored."""
-    threads = torch.get_num_threads()
-    # A collapsing model overflows, which is a result and not a fault.
-    with torch.random.fork_rng(devices=[]), np.errstate(all="ignore"):
-        torch.manual_seed(settings.seed)
+    """Seed torch and fix what changes rounding. The caller's state is restored."""
+    device, cudnn = usable_device(settings.device), torch.backends.cudnn
+    before = torch.get_num_threads(), cudnn.deterministic, cudnn.benchmark
+    on_cpu = device.type == "cpu"
+    with (
+        torch.random.fork_rng([] if on_cpu else [device], device_type=device.type),
+        np.errstate(all="ignore"),  # a collapsing model overflows, which is a result, not a fault
+    ):
+        # torch.manual_seed also seeds every GPU, which a run on the CPU must leave alone.
+        (torch.default_generator if on_cpu else torch).manual_seed(settings.seed)
         torch.set_num_threads(settings.threads)
+        cudnn.deterministic, cudnn.benchmark = True, False
         try:
             with threadpool_limits(settings.threads, user_api="blas"):
                 yield
         finally:
+            threads, cudnn.deterministic, cudnn.benchmark = before
             torch.set_num_threads(threads)
 
 
