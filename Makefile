@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The tests need Ray and cypari, which have no build for a later Python than .python-version names.
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
@@ -20,7 +21,7 @@ lock: .venv/dev.stamp
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' >> constraints.txt
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.version_info < (3, 11) and sys.exit("vfefl needs Python 3.11 or later: run make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info < (3, 14) and sys.exit("vfefl needs Python 3.14 or later: run make PYTHON=/path/to/it")'
 	$(PYTHON) -m venv .venv
 
 .venv/lab.stamp: pyproject.toml constraints.txt | $(BIN)/python

@@ -24,7 +24,8 @@ fi
 grep -F '[lab]' refusal.txt
 install from-wheel "$wheel[lab]"
 
-"$checkout/.venv/bin/python" -m venv from-git
+# The tests cannot run on Python 3.15, but users can.
+"$(command -v python3.15 || echo "$checkout/.venv/bin/python")" -m venv from-git
 install from-git "vfefl[lab] @ git+file://localhost$checkout" # older pips need a host
 
 for environment in from-wheel from-git; do

@@ -4,9 +4,7 @@ import os
 from collections.abc import Iterable
 from numbers import Integral
 from pathlib import Path
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 class VfeflError(Exception):
@@ -51,13 +49,13 @@ def wrong_type(name: str, expected: str, value: object) -> InputError:
     return InputError(f"{name} must be {expected}, not {type(value).__name__}")
 
 
-def check_type(name: str, value: Value, kind: Any, expected: str) -> Value:
+def check_type[Value](name: str, value: Value, kind: Any, expected: str) -> Value:
     if not isinstance(value, kind):
         raise wrong_type(name, expected, value)
     return value
 
 
-def list_of(name: str, values: Iterable[Value], kind: type = object) -> list[Value]:
+def list_of[Value](name: str, values: Iterable[Value], kind: type = object) -> list[Value]:
     """Check a caller's collection. A string would pass for a list of its characters."""
     try:
         items = iter(values)

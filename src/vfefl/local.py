@@ -1,7 +1,7 @@
 """A whole federation on one machine."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Self, TypeAlias
+from typing import Self
 
 from vfefl.algebra.exact import bytes_of, integers_of
 from vfefl.ccdvfe.statement import INTEGER_SIZE
@@ -24,8 +24,8 @@ from vfefl.updates.tensors import (
 )
 from vfefl.workers import ClientPool
 
-Intercept: TypeAlias = Callable[[str, int, bytes], bytes | None]
-_Deliver: TypeAlias = Callable[[str, str, bytes], bytes | None]
+type Intercept = Callable[[str, int, bytes], bytes | None]
+type _Deliver = Callable[[str, str, bytes], bytes | None]
 
 _DEFAULT_HOLDERS = 10
 

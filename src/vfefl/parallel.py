@@ -7,14 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 from vfefl.errors import whole_number
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_WORKERS = 1024
 
@@ -67,7 +64,9 @@ def using_threads(count: int) -> Iterator[None]:
         _threads.reset(token)
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     jobs = list(items)
     if _threads.get() == 1 or len(jobs) < 2:
         return list(map(function, jobs))
@@ -75,7 +74,9 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, jobs))
 
 
-def alongside(background: Callable[[], Item], main: Callable[[], Result]) -> tuple[Item, Result]:
+def alongside[Item, Result](
+    background: Callable[[], Item], main: Callable[[], Result]
+) -> tuple[Item, Result]:
     """Hide work that holds the GIL behind `main`, whose threads mostly do not."""
     if _threads.get() == 1:
         return background(), main()

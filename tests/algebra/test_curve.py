@@ -153,7 +153,7 @@ def test_combining_is_right_off_the_subgroup(count, bits):
     strays = [off_subgroup_point(seed) for seed in range(4)]
     points = [G1.hash("tests", bytes([i])) + strays[i % 4] for i in range(count)]
     numbers = [random.Random(i).getrandbits(bits) for i in range(count)]
-    expected = sum(map(double_and_add, points, numbers), G1.identity)
+    expected = sum(map(double_and_add, points, numbers, strict=True), G1.identity)
     assert times(G1.combine(points, numbers), COFACTOR) == double_and_add(expected, COFACTOR)
 
 
@@ -161,7 +161,7 @@ def test_the_short_combiner_is_a_plain_combination():
     points = [G1.hash("tests", bytes([index])) for index in range(8)]
     combiner = ShortCombiner(points)
     for row in ([0] * 8, [0, 1, -1, 2**63 - 1, -(2**63) + 1, 65536, -65535, 0], [-5] * 8):
-        expected = sum(map(times, points, row), G1.identity)
+        expected = sum(map(times, points, row, strict=True), G1.identity)
         assert combiner.combine(np.array(row, dtype=np.int64)) == expected
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import gmpy2
 from gmpy2 import divexact, gcdext, mpz, xmpz
@@ -14,7 +14,7 @@ from vfefl.algebra.curve import ORDER
 from vfefl.algebra.windows import fixed_base, sliding_digits, table_length
 from vfefl.errors import require
 
-Form: TypeAlias = tuple[Any, Any, Any]
+type Form = tuple[Any, Any, Any]
 
 SECRET_BITS = 1024
 NONCE_BITS = 1232

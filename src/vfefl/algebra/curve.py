@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from operator import mul
-from typing import Generic, TypeVar
 
 import gmpy2
 import numpy as np
@@ -22,8 +21,6 @@ _PRIME = gmpy2.mpz((COFACTOR**2 * ORDER) // 3 - COFACTOR + 1)
 _X_MASK = (1 << 381) - 1
 _LARGER_Y_FLAG = 0x20
 
-Point = TypeVar("Point", G1Point, G2Point)
-
 
 def scalar(number: int) -> Scalar:
     # Much faster than the constructor for large numbers.
@@ -39,7 +36,7 @@ def random_scalar() -> int:
     return random_scalars(1)[0]
 
 
-def times(point: Point, number: int) -> Point:
+def times[Point: (G1Point, G2Point)](point: Point, number: int) -> Point:
     """`number * point`. A short negative number stays short by negating the point."""
     return point * scalar(number) if number >= 0 else -point * scalar(-number)
 
@@ -50,7 +47,7 @@ class Field:
     size = SCALAR_SIZE
 
     def combine(self, bases: Sequence[int], multipliers: Sequence[int]) -> int:
-        return int(sum(map(mul, bases, multipliers)) % ORDER)
+        return int(sum(map(mul, bases, multipliers, strict=True)) % ORDER)
 
     def encode(self, element: int) -> bytes:
         return (element % ORDER).to_bytes(SCALAR_SIZE, "little")
@@ -61,7 +58,7 @@ class Field:
         return element
 
 
-class Curve(Generic[Point]):
+class Curve[Point: (G1Point, G2Point)]:
     def __init__(self, point_type: type[Point], suite: str) -> None:
         self._type: type[Point] = point_type
         self._suite = suite

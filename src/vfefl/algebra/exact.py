@@ -5,17 +5,17 @@ an array of machine integers or, for wider numbers, of uint16 with the limbs on 
 """
 
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vfefl.parallel import pieces, thread_map, thread_shares
 
-Bytes: TypeAlias = bytes | memoryview
-Limbs: TypeAlias = NDArray[np.uint16]
-Operand: TypeAlias = NDArray[Any]
-Digits: TypeAlias = NDArray[np.int64]
+type Bytes = bytes | memoryview
+type Limbs = NDArray[np.uint16]
+type Operand = NDArray[Any]
+type Digits = NDArray[np.int64]
 """Numbers as `sum(digits[i] << 16 * i)`, before any carry."""
 
 LIMB_BITS = 16

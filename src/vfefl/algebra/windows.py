@@ -2,9 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-Element = TypeVar("Element")
 
 
 def _centred_low_bits(number: int, width: int) -> int:
@@ -29,7 +26,7 @@ def table_length(bits: int, width: int) -> int:
     return (bits + 1) // width + 1
 
 
-def fixed_base(
+def fixed_base[Element](
     table: Sequence[Element],
     width: int,
     multiplier: int,

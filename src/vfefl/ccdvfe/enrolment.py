@@ -138,7 +138,7 @@ class Dealing:
     @classmethod
     def read(
         cls, context: bytes, dealer: str, message: Bytes, quorum: int, holders: int
-    ) -> "Dealing":
+    ) -> Dealing:
         verifier = Verifier("dealing", context, dealer, message)
         commitments = verifier.receive_all("F", G2, quorum - 1)
         (ephemeral,) = verifier.receive_all("eph", CLASS_GROUP, 1)

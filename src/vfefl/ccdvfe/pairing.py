@@ -33,7 +33,7 @@ def _masks(count: int, multiplier: int) -> list[G1Point]:
         WINDOW,
         multiplier,
         zero=[G1.identity] * tabled,
-        add=lambda left, right: list(map(add, left, right)),
+        add=lambda left, right: list(map(add, left, right, strict=True)),
         negate=lambda vector: list(map(neg, vector)),
     )
     return masks + [times(base, multiplier) for base in CIPHER.first(count)[tabled:]]

@@ -42,7 +42,7 @@ def bench(
         _show(report)
 
 
-def _show(report: "Report") -> None:
+def _show(report: Report) -> None:
     ratios = report.ratios
     print(
         f"{report.parameters:,} parameters, {report.clients} clients, {report.cipher} cipher, "

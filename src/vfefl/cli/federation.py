@@ -96,7 +96,7 @@ def show(
         typer.echo(f"It lists {member.id} with the key in {keys}.")
 
 
-def _read_member(path: Path) -> "Member":
+def _read_member(path: Path) -> Member:
     import msgspec
 
     from vfefl.protocol.identity import Member
@@ -107,11 +107,11 @@ def _read_member(path: Path) -> "Member":
         return msgspec.json.decode(text, type=Member)
     except OSError as error:
         raise StorageError(f"cannot read {error.filename}: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError, UnicodeError:
         raise StorageError(f"{path} is not a {_MEMBER_FILE} from `vfefl keygen`") from None
 
 
-def _describe(federation: "Federation") -> None:
+def _describe(federation: Federation) -> None:
     width = max(map(len, federation.ids))
     typer.echo(f"name         {federation.name}")
     typer.echo(f"members      {len(federation.members)}")

@@ -76,7 +76,7 @@ class Checkpoint(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         path = Path(state_dir, CHECKPOINT_FILE)
         try:
             return msgspec.msgpack.decode(unseal(*_FORMAT, read_private(path), path), type=cls)
-        except (msgspec.DecodeError, UnicodeError):
+        except msgspec.DecodeError, UnicodeError:
             raise StorageError(f"{path} is damaged") from None
 
     def save(self, state_dir: Path) -> None:

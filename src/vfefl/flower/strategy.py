@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from logging import INFO, WARNING
 from pathlib import Path
-from typing import TypeAlias
 
 import platformdirs
 from flwr.app import ArrayRecord, ConfigRecord, Message, MessageType, MetricRecord, RecordDict
@@ -32,8 +31,8 @@ from vfefl.updates.encoding import check_cipher
 from vfefl.updates.rules import Rule, resolve_rule
 from vfefl.updates.tensors import Arrays, Layout, ServerOwned, Tensors, layout_of
 
-ModelFunction: TypeAlias = Callable[[int, ArrayRecord], ArrayRecord | Tensors]
-MetricsFunction: TypeAlias = Callable[[list[RecordDict], str], MetricRecord]
+type ModelFunction = Callable[[int, ArrayRecord], ArrayRecord | Tensors]
+type MetricsFunction = Callable[[list[RecordDict], str], MetricRecord]
 
 
 @dataclass(repr=False)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,7 +57,7 @@ class Attack:
         return np.broadcast_to(crafted, shape)
 
 
-AttackChoice: TypeAlias = str | Attack | Callable[[View], Any]
+type AttackChoice = str | Attack | Callable[[View], Any]
 
 
 def gaussian(view: View) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from vfefl.updates.encoding import MAX_WEIGHT, SCORE_UNIT
 from vfefl.updates.rules import RULES, Rule, Tracked, assign_weights, unshared
 from vfefl.updates.tally import NO_REPLY, RoundResult
 
-RuleChoice: TypeAlias = str | Rule | PlaintextRule
+type RuleChoice = str | Rule | PlaintextRule
 ALL_RULES: dict[str, Rule | PlaintextRule] = {**RULES, **BASELINES}
 
 

@@ -19,7 +19,7 @@ class Faults:
     @classmethod
     def draw(
         cls, settings: Settings, attackers: int, round_number: int, rng: np.random.Generator
-    ) -> "Faults":
+    ) -> Faults:
         # Forgeries come from otherwise honest clients in turn, one a round, in mid-run.
         turn = round_number - 1 - (settings.rounds - settings.forgeries) // 2
         honest = range(attackers, settings.clients)

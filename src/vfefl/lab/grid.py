@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -26,7 +26,6 @@ from vfefl.lab.pool import results_of
 from vfefl.lab.records import Run, Setup
 from vfefl.lab.settings import Settings
 
-Choice = TypeVar("Choice")
 Key = tuple[str, str, int]
 
 MAX_RUNS = 10_000
@@ -45,7 +44,7 @@ def _play(data: Data, model: Model | None, cell: _Cell) -> Run:
     return experiment.run
 
 
-def _by_name(
+def _by_name[Choice](
     what: str, choices: Iterable[Choice], name: Callable[[Choice], Any]
 ) -> dict[Any, Choice]:
     if isinstance(choices, str) or not isinstance(choices, Iterable):

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +11,7 @@ from vfefl.errors import InputError
 from vfefl.lab.data.examples import Data, model_inputs
 from vfefl.lab.settings import choose
 
-Model: TypeAlias = str | nn.Module | Callable[[], nn.Module]
+type Model = str | nn.Module | Callable[[], nn.Module]
 """A built-in model's name, a module to start from, or a function that makes a new one."""
 
 _SAMPLE = 2000
@@ -70,7 +69,7 @@ def cnn(data: Data, *, widths: tuple[int, ...], hidden: int, batch_norm: bool) -
         nn.Linear(hidden, data.classes),
     ]
     # Convolution and pooling are twice as fast on a CPU in this layout.
-    model: nn.Module = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model: nn.Module = nn.Sequential(*layers).to(memory_format=torch.channels_last)
     return model
 
 

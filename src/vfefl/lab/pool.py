@@ -4,16 +4,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 
 from vfefl.errors import VfeflError
 from vfefl.parallel import resolve_workers
 from vfefl.workers import follow_parent
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 _work: Callable[[Any], Any]
 
@@ -30,7 +27,7 @@ def _do(job: object) -> Any:
 
 
 @contextmanager
-def results_of(
+def results_of[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None
 ) -> Iterator[Iterator[Result]]:
     """The results as they finish. With one worker, the jobs run in this process."""

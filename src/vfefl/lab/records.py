@@ -72,7 +72,7 @@ class Run(msgspec.Struct, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
     @classmethod
-    def load(cls, path: str | Path) -> "Run":
+    def load(cls, path: str | Path) -> Run:
         try:
             content = Path(path).read_bytes()
             version = msgspec.json.decode(content, type=dict[str, Any]).get("version")

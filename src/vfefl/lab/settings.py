@@ -4,11 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 from vfefl.errors import InputError, check_type, whole_number
-
-Choice = TypeVar("Choice")
 
 MAX_CLIENTS = 1000
 _COUNTS = {
@@ -84,14 +82,14 @@ class Settings:
     def attackers(self) -> int:
         return round(self.clients / 5) if self.malicious is None else self.malicious
 
-    def changed(self, **options: Any) -> "Settings":
+    def changed(self, **options: Any) -> Settings:
         """A copy with the options that are not None."""
         if unknown := options.keys() - asdict(self).keys():
             raise InputError(f"there is no option {min(unknown)!r}")
         return replace(self, **{key: value for key, value in options.items() if value is not None})
 
 
-def choose(what: str, name: object, choices: Mapping[str, Choice]) -> Choice:
+def choose[Choice](what: str, name: object, choices: Mapping[str, Choice]) -> Choice:
     if not isinstance(name, str) or name not in choices:
         raise InputError(f"{what} must be one of {', '.join(choices)}, not {name!r}")
     return choices[name]

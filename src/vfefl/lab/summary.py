@@ -3,11 +3,10 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from vfefl.lab.records import Run
 
-Cells: TypeAlias = dict[tuple[str, str], list[Run]]
+type Cells = dict[tuple[str, str], list[Run]]
 
 
 def percent(shares: Sequence[float]) -> str:
@@ -24,7 +23,7 @@ class Summary:
     cells: Cells
 
     @classmethod
-    def of(cls, runs: Sequence[Run]) -> "Summary":
+    def of(cls, runs: Sequence[Run]) -> Summary:
         cells: Cells = {}
         for run in runs:
             cells.setdefault((run.label, run.attack), []).append(run)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from vfefl.errors import InputError
 from vfefl.lab.data.examples import Data, Examples, model_inputs
 from vfefl.lab.settings import Settings
 
-Vector: TypeAlias = NDArray[np.float32]
+type Vector = NDArray[np.float32]
 """All trainable parameters in a row. A matrix of this type has one client's in each row."""
 
 _INFERENCE_BATCH = 256

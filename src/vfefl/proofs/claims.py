@@ -4,12 +4,10 @@ import secrets
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from vfefl.algebra.curve import Curve
 from vfefl.errors import InvalidMessage
-
-Sender = TypeVar("Sender")
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ def _hold(claims: Sequence[Claim]) -> bool:
     )
 
 
-def culprits(claims: Mapping[Sender, Sequence[Claim]]) -> dict[Sender, str]:
+def culprits[Sender](claims: Mapping[Sender, Sequence[Claim]]) -> dict[Sender, str]:
     """The senders with a false claim, each with the first one's reason."""
     senders = list(claims)
     if _hold([claim for sender in senders for claim in claims[sender]]):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from typing import TypeVar
 
 import msgspec
 from py_arkworks_bls12381 import G2Point
@@ -24,8 +23,6 @@ from vfefl.protocol.messages import (
 )
 from vfefl.protocol.poll import Check, Poll
 
-Value = TypeVar("Value")
-
 
 class Epoch(msgspec.Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     id: bytes
@@ -43,7 +40,7 @@ class _Enrolment:
         self._exchange = exchange
         self.left_out: dict[str, str] = {}
 
-    def step(
+    def step[Value](
         self, name: str, poll: Poll, size: int, check: Check[Value]
     ) -> tuple[dict[str, Value], Relayed]:
         replies = ask(self._exchange, poll.requests)

@@ -67,7 +67,7 @@ class Identity:
         path = path_of("folder", folder) / _FILE
         try:
             return msgspec.msgpack.decode(unseal(*_FORMAT, read_private(path), path), type=cls)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeError, RecursionError:
             raise StorageError(f"{path} is damaged") from None
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping
-from typing import Annotated, ClassVar, TypeAlias, TypeVar, get_args
+from typing import Annotated, ClassVar, get_args
 
 import msgspec
 
@@ -17,15 +17,13 @@ MAX_REASON = 400
 _MAGIC = b"VFEFL"
 _REQUEST, _REPLY, _REFUSAL = range(3)
 
-Exchange: TypeAlias = Callable[[Mapping[str, bytes]], Mapping[str, bytes]]
+type Exchange = Callable[[Mapping[str, bytes]], Mapping[str, bytes]]
 """Send each request to its key, and return the replies that came."""
 
-Digest: TypeAlias = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
-RoundNumber: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
-Relayed: TypeAlias = tuple[tuple[str, bytes], ...]
+type Digest = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+type RoundNumber = Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
+type Relayed = tuple[tuple[str, bytes], ...]
 """Members' ids and their signed replies."""
-
-Value = TypeVar("Value")
 
 
 class Fields(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
@@ -95,7 +93,7 @@ class Greeting(Fields, frozen=True):
     epochs: tuple[Digest, ...]
 
 
-AnyRequest: TypeAlias = (
+type AnyRequest = (
     HelloRequest
     | AnnounceRequest
     | DealRequest
@@ -103,7 +101,7 @@ AnyRequest: TypeAlias = (
     | CiphertextRequest
     | KeyShareRequest
 )
-_STAGES: tuple[type[AnyRequest], ...] = get_args(AnyRequest)
+_STAGES: tuple[type[AnyRequest], ...] = get_args(AnyRequest.__value__)
 """In the order of their numbers on the wire."""
 
 
@@ -152,10 +150,10 @@ def stage_of(request: bytes) -> str:
     return _STAGES[_request_stage(as_bytes("request", request))].stage
 
 
-def decode_fields(data: memoryview, fields: type[Value]) -> Value:
+def decode_fields[Value](data: memoryview, fields: type[Value]) -> Value:
     try:
         value = msgspec.msgpack.decode(data, type=fields)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeError, RecursionError:
         raise InvalidMessage("the message is malformed") from None
     # One value has one encoding, so that a digest of the bytes is a digest of the value.
     canonical = msgspec.msgpack.encode(value)

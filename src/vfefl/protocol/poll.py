@@ -1,7 +1,6 @@
 """One request to many members, and the replies that pass every check."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias, TypeVar
 
 from vfefl.errors import InvalidMessage
 from vfefl.parallel import pieces, thread_map
@@ -9,8 +8,7 @@ from vfefl.proofs.claims import Claim, culprits
 from vfefl.protocol.federation import Federation
 from vfefl.protocol.messages import Request, Topic
 
-Value = TypeVar("Value")
-Check: TypeAlias = Callable[[str, memoryview], tuple[Value, list[Claim]]]
+type Check[Value] = Callable[[str, memoryview], tuple[Value, list[Claim]]]
 
 # Open claims are large, and larger batches would save little more.
 _BATCH = 32
@@ -24,7 +22,7 @@ class Poll:
         self.topic = Topic(data)
         self.requests = dict.fromkeys(members, data)
 
-    def collect(
+    def collect[Value](
         self, replies: Mapping[str, bytes], size: int, check: Check[Value]
     ) -> tuple[dict[str, Value], dict[str, str]]:
         """What `check` made of each valid reply, and why the other replies failed."""

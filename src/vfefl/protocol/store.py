@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -13,8 +12,6 @@ from vfefl.errors import StorageError, path_of
 from vfefl.storage import read_private, seal, sole_writer, unseal, write_atomically
 
 VERSION = 1
-
-State = TypeVar("State")
 
 
 class MemoryStore:
@@ -57,11 +54,11 @@ class FileStore:
         write_atomically(self._path, data)
 
 
-Place: TypeAlias = str | os.PathLike[str] | MemoryStore | None
+type Place = str | os.PathLike[str] | MemoryStore | None
 """A folder, or memory."""
 
 
-class Record(Generic[State]):
+class Record[State]:
     """`owner` is a digest of whose state this is, so that one folder can serve several."""
 
     def __init__(self, place: Place, role: str, owner: bytes, state: type[State]) -> None:
@@ -81,7 +78,7 @@ class Record(Generic[State]):
             raise StorageError(f"{self._store} belongs to another member or federation")
         try:
             return msgspec.msgpack.decode(payload[len(self._owner) :], type=self._state)
-        except (msgspec.DecodeError, UnicodeError):
+        except msgspec.DecodeError, UnicodeError:
             raise StorageError(f"{self._store} is damaged") from None
 
     def read(self) -> State:

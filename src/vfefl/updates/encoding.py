@@ -36,7 +36,7 @@ class Encoding:
     cipher: str
 
     @classmethod
-    def choose(cls, parameters: int, cipher: str, clients: int = 1) -> "Encoding":
+    def choose(cls, parameters: int, cipher: str, clients: int = 1) -> Encoding:
         """Resolve `auto`, and refuse sizes past the limits."""
         if check_cipher(cipher) == "auto":
             cipher = "pairing" if parameters <= _LARGEST_AUTO_PAIRING else "lattice"

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,10 +10,8 @@ from vfefl.errors import InputError, RoundSkipped
 from vfefl.updates.crowd import capped
 from vfefl.updates.encoding import MAX_WEIGHT, SCORE_UNIT
 
-Rule: TypeAlias = Callable[[NDArray[np.float64]], ArrayLike]
+type Rule = Callable[[NDArray[np.float64]], ArrayLike]
 """Cosines in, one non-negative weight each out. Only the weights' ratios matter."""
-
-Key = TypeVar("Key")
 
 
 def paper(cosines: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -70,7 +67,7 @@ def resolve_rule(rule: str | Rule) -> Rule:
     return unshared(RULES[rule])
 
 
-def assign_weights(rule: Rule, scores: Mapping[Key, int], crowd: int) -> dict[Key, int]:
+def assign_weights[Key](rule: Rule, scores: Mapping[Key, int], crowd: int) -> dict[Key, int]:
     """Integer weights, clipped so that no client holds more than 1/crowd of their sum."""
     if len(scores) < crowd:
         raise RoundSkipped(f"{len(scores)} updates were accepted, and the crowd is {crowd}")

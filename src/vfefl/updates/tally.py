@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,14 +23,11 @@ from vfefl.updates.tensors import (
     restore,
 )
 
-Key = TypeVar("Key")
-Other = TypeVar("Other")
-
 NO_REPLY = "sent no update"
 
 
 @dataclass
-class RoundResult(Generic[Key]):
+class RoundResult[Key]:
     """One round's outcome, keyed by client."""
 
     update: Tensors | None = field(default=None, repr=False)
@@ -59,7 +55,7 @@ class RoundResult(Generic[Key]):
         self.weights = dict.fromkeys(scores, 0)  # what stands if the crowd is not met
         self.weights = assign_weights(rule, scores, crowd)
 
-    def rekeyed(self, key: Callable[[Key], Other]) -> "RoundResult[Other]":
+    def rekeyed[Other](self, key: Callable[[Key], Other]) -> RoundResult[Other]:
         return RoundResult(
             self.update,
             self.reason,

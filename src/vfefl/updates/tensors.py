@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -15,14 +15,14 @@ from vfefl.errors import InputError, RoundSkipped, list_of
 from vfefl.parallel import pieces
 from vfefl.updates.encoding import ENTRIES_AT_ONCE
 
-Tensors: TypeAlias = Any
+type Tensors = Any
 """An array or torch tensor, a mapping of names to them, or a list of them."""
 
-ServerOwned: TypeAlias = Collection[str] | Callable[[str], bool] | None
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+type ServerOwned = Collection[str] | Callable[[str], bool] | None
+type Arrays = dict[str, NDArray[Any]]
 
-_Extent: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
-_Shape: TypeAlias = Annotated[tuple[_Extent, ...], msgspec.Meta(max_length=64)]
+type _Extent = Annotated[int, msgspec.Meta(ge=0)]
+type _Shape = Annotated[tuple[_Extent, ...], msgspec.Meta(max_length=64)]
 
 STATISTICS = ("running_mean", "running_var", "moving_mean", "moving_variance")
 _ONLY_TENSOR = "update"
@@ -86,7 +86,7 @@ def _as_array(name: object, value: Any) -> NDArray[Any]:
             array = np.asarray(value).astype(np.float64, casting="same_kind")
         else:
             array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError):
+    except TypeError, ValueError, RuntimeError:
         raise UnusableTensors(f"tensor {name!r} is not an array of real numbers") from None
     if not np.can_cast(array.dtype, np.longdouble) and not np.can_cast(array.dtype, np.float64):
         raise UnusableTensors(f"tensor {name!r} is not an array of real numbers")

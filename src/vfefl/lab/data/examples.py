@@ -28,7 +28,7 @@ class Examples(NamedTuple):
     def size(self) -> int:
         return len(self.labels)
 
-    def take(self, indices: NDArray[Any] | Tensor) -> "Examples":
+    def take(self, indices: NDArray[Any] | Tensor) -> Examples:
         chosen = torch.as_tensor(indices)
         return Examples(self.inputs[chosen], self.labels[chosen])
 
@@ -82,7 +82,7 @@ class Data:
     feature_names: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, train: Any, test: Any = None, **details: Any) -> "Data":
+    def of(cls, train: Any, test: Any = None, **details: Any) -> Data:
         """From pairs (inputs, labels) or torch Datasets. Without `test`, a fifth is held out."""
         train = _examples("training", train)
         if test is None:
