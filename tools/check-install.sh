@@ -24,7 +24,7 @@ fi
 grep -F '[lab]' refusal.txt
 install from-wheel "$wheel[lab]"
 
-# The tests cannot run on Python 3.15, but users can.
+# Users have Python 3.15, though the test environment cannot be built on it.
 "$(command -v python3.15 || echo "$checkout/.venv/bin/python")" -m venv from-git
 install from-git "vfefl[lab] @ git+file://localhost$checkout" # older pips need a host
 
